@@ -1,0 +1,60 @@
+"""GPUs, by the names that people and drivers give them."""
+
+import re
+from functools import cache
+
+from preflight.catalog import read_table
+from preflight.core.machine import Gpu
+from preflight.core.units import GIB, MIB
+
+_SIZE = re.compile(r"(?<![a-z\d.])(\d{1,4}(?:\.\d+)?)\s*gi?b?\b", re.IGNORECASE)
+_NOISE = re.compile(r"\b(nvidia|geforce|tesla|amd|instinct|radeon|apple|generation|sxm\d?|hbm\de?)\b|\brtx")
+_APPLE = re.compile(r"(apple\s*)?m\d(\b|pro|max|ultra).*|apple .*", re.IGNORECASE)
+_USABLE_SHARE = 0.995  # of the nominal size, where the driver's figure is not on record
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[^a-z\d]", "", _NOISE.sub("", _SIZE.sub("", name).lower()))
+
+
+@cache
+def _rows() -> list[dict[str, str]]:
+    return read_table("gpus.csv")
+
+
+def gpu_names() -> list[str]:
+    return [row["name"] for row in _rows()]
+
+
+def size_in(name: str) -> int | None:
+    match = _SIZE.search(name)
+    return round(float(match[1]) * GIB) if match else None
+
+
+def is_unified(name: str) -> bool:
+    """NVIDIA chips that have no memory of their own."""
+    return bool(re.search(r"\b(gb10|jetson|orin|thor|tegra)\b", name.lower()))
+
+
+def find_gpu(name: str) -> Gpu | None:
+    """A GPU that the catalogue lacks is accepted when its size is given. Without a size, the largest is meant."""
+    if _APPLE.fullmatch(name.strip()):
+        chip = re.sub(r"(?i)^apple\s*", "", _SIZE.sub("", name).strip())
+        return Gpu(f"Apple {chip.title()}", "apple", unified=True)
+    key, size = _key(name), size_in(name)
+    exact = [row for row in _rows() if row["nvml_name"] == name]
+    family = exact or [row for row in _rows() if _key(row["name"]) == key]
+    family = family or [row for row in _rows() if _key(row["name"]) == key.removesuffix("pcie")]
+    sized = [row for row in family if exact or size is None or int(row["nominal_gb"]) * GIB == size]
+    if not family:
+        return Gpu(name, memory=round(size * _USABLE_SHARE), unified=is_unified(name)) if size and key else None
+    row = max(sized or family, key=lambda row: int(row["nominal_gb"]))
+    nominal = int(row["nominal_gb"]) * GIB if sized or size is None else size
+    major, _, minor = row["compute_capability"].partition(".")
+    return Gpu(
+        row["name"] if sized else name,
+        "amd" if row["arch"].startswith("gfx") else "nvidia",
+        int(row["total_mib"]) * MIB if sized and row["total_mib"] else round(nominal * _USABLE_SHARE),
+        capability=(int(major), int(minor)) if major else None,
+        unified=is_unified(name),
+    )

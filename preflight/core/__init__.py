@@ -1,0 +1,1 @@
+"""Facts, findings, the rule decorator and the subjects of rules. Nothing here touches a file or a device."""

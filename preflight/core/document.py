@@ -1,0 +1,80 @@
+"""A file's values, each with its place."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from preflight.core.span import Source, Span
+
+KeyPath = tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    """`value` is a scalar, a list of nodes or a dict of nodes."""
+
+    value: Any
+    span: Span
+    key_span: Span | None = None
+
+    @property
+    def children(self) -> "dict[str, Node]":
+        return self.value if isinstance(self.value, dict) else {}
+
+    def at(self, *path: str | int) -> "Node | None":
+        node: Node | None = self
+        for step in path:
+            if node is None:
+                break
+            if isinstance(step, str):
+                node = node.children.get(step)
+            else:
+                node = node.value[step] if isinstance(node.value, list) and step < len(node.value) else None
+        return node
+
+    def walk(self, path: KeyPath = ()) -> "Iterator[tuple[KeyPath, Node]]":
+        """Every key below this node, sections too. Lists are not entered."""
+        for key, child in self.children.items():
+            yield (*path, key), child
+            yield from child.walk((*path, key))
+
+    def plain(self) -> Any:
+        if isinstance(self.value, dict):
+            return {key: child.plain() for key, child in self.value.items()}
+        if isinstance(self.value, list):
+            return [child.plain() for child in self.value]
+        return self.value
+
+
+@dataclass(frozen=True)
+class Computed:
+    """A value that only the trainer's own loader can work out, such as `!include data.yaml` or `$(nproc)`."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Problem:
+    message: str
+    span: Span
+    fatal: bool = True  # False when the rest of the file was still read
+
+
+@dataclass(frozen=True)
+class Document:
+    source: Source
+    format: str  # toml, yaml, json or env
+    root: Node
+    problems: tuple[Problem, ...] = ()
+
+    @property
+    def broken(self) -> bool:
+        return any(problem.fatal for problem in self.problems)
+
+    def find(self, key: str) -> Node | None:
+        """The node at a dotted key."""
+        return self.root.at(*key.split("."))
+
+    def has(self, *keys: str) -> bool:
+        """Whether any of the dotted keys is present."""
+        return any(self.find(key) is not None for key in keys)

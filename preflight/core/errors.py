@@ -1,0 +1,15 @@
+"""The one error that reaches users."""
+
+from collections.abc import Iterable
+
+
+class PreflightError(Exception):
+    """preflight could not do its job. The message names the file, the place and the cause."""
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A suggestion to append to a message, or nothing when no choice is close."""
+    import difflib
+
+    close = difflib.get_close_matches(word, list(choices), n=1)
+    return f" (did you mean `{close[0]}`?)" if close else ""

@@ -1,0 +1,117 @@
+"""A value, and how we came to know it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, cast
+
+from preflight.core.span import Span
+from preflight.core.units import show
+
+T = TypeVar("T")
+U = TypeVar("U")
+T_co = TypeVar("T_co", covariant=True)
+
+Origin = Literal["written", "set", "default", "derived", "assumed", "measured"]
+
+_assumptions: ContextVar["list[Fact[Any]] | None"] = ContextVar("assumptions", default=None)
+
+
+class UnknownFactError(Exception):
+    """An unknown fact was read. The engine reports the rule as not checked."""
+
+    def __init__(self, needs: str) -> None:
+        super().__init__(f"needs {needs}")
+        self.needs = needs
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Fact(Generic[T_co]):
+    """Unknown (no origin) differs from known to be absent, which is the value None."""
+
+    _value: T_co
+    origin: Origin | None
+    span: Span | None = None
+    key: str | None = None  # the user's own spelling
+    reason: str = ""  # why it is assumed or unknown
+    name: str = ""  # our spelling, such as `optim.lr`
+    about: str = ""  # the same in plain words
+    needs: str = ""  # for an unknown fact, the fact whose lack is the cause
+
+    @staticmethod
+    def unknown(needs: str = "", *, reason: str = "", key: str | None = None) -> "Fact[Any]":
+        return Fact(None, None, key=key, reason=reason, needs=needs)
+
+    @property
+    def known(self) -> bool:
+        return self.origin is not None
+
+    @property
+    def firm(self) -> bool:
+        """Known well enough for an error to rest on it."""
+        return self.origin not in (None, "assumed")
+
+    @property
+    def value(self) -> T_co:
+        if self.origin is None:
+            raise UnknownFactError(self.needs or self.name)
+        if self.origin == "assumed" and (read := _assumptions.get()) is not None:
+            read.append(self)
+        return self._value
+
+    def get(self, default: U) -> T_co | U:
+        """The value, or `default` when it is unknown."""
+        return self.value if self.known else default
+
+    @property
+    def spelling(self) -> str:
+        """What to call this fact in advice: the user's key where there is one."""
+        return f"`{self.key}`" if self.key else self.about
+
+    def set_to(self, value: object) -> str:
+        """Advice in the user's own key. The value is written as a config file would take it."""
+        return f"set {self.spelling} to {show(value, grouped=False)}"
+
+    def assumed(self, reason: str) -> "Fact[T_co]":
+        return replace(self, origin="assumed", reason=reason) if self.known else self
+
+    def __str__(self) -> str:
+        return show(self.value)
+
+    def __eq__(self, other: object) -> bool:
+        raise TypeError("compare a fact's .value, not the fact")
+
+    def __hash__(self) -> int:
+        return id(self)
+
+    if not TYPE_CHECKING:  # hidden, so that mypy's truthy-bool reports `if fact:` too
+
+        def __bool__(self):
+            raise TypeError("test a fact's .value or .known, not the fact")
+
+
+def assume(value: T, reason: str, key: str | None = None) -> Fact[T]:
+    return Fact(value, "assumed", key=key, reason=reason)
+
+
+def derive(compute: Callable[..., T], *basis: Fact[Any]) -> Fact[T]:
+    """A fact computed from others: unknown if any of them is, assumed if any of them is."""
+    for fact in basis:
+        if not fact.known:
+            return cast(Fact[T], Fact.unknown(fact.needs or fact.name, reason=fact.reason))
+    value = compute(*(fact._value for fact in basis))
+    span = next((fact.span for fact in basis if fact.span), None)
+    doubt = next((fact for fact in basis if not fact.firm), None)
+    return Fact(value, "derived", span) if doubt is None else Fact(value, "assumed", span, reason=doubt.reason)
+
+
+@contextmanager
+def watch_assumptions() -> Iterator[list[Fact[Any]]]:
+    """Collect the assumed facts that are read, so that no rule has to declare what it rests on."""
+    read: list[Fact[Any]] = []
+    token = _assumptions.set(read)
+    try:
+        yield read
+    finally:
+        _assumptions.reset(token)

@@ -1,0 +1,41 @@
+"""The memory estimate, as rules and reports see it. Sizes are bytes on one device."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from preflight.core.fact import Fact
+from preflight.core.span import Span
+
+Verdict = Literal["fits", "tight", "oom", "unknown"]
+
+
+@dataclass(frozen=True)
+class Capacity:
+    device: str  # cuda, mps or cpu
+    name: str
+    free: int  # what the run can count on
+    ceiling: int | None  # what it certainly cannot exceed; None where the system would swap instead
+    held_by_others: int = 0
+    span: Span | None = None
+
+
+@dataclass(frozen=True)
+class Remedy:
+    change: str  # in the user's own keys
+    device_bytes: int
+
+
+@dataclass(frozen=True, eq=False)
+class MemoryEstimate:
+    parts: dict[str, int]  # at the likely peak; they add up to `device`
+    allocated: int
+    reserved: int
+    device: int
+    low: int
+    high: int | None  # None when an input that has no upper bound is unknown
+    capacity: Capacity | None
+    verdict: Verdict
+    needs: str  # the fact that would settle an unknown verdict
+    inputs: tuple[Fact[Any], ...]
+    assumptions: tuple[str, ...]
+    remedies: tuple[Remedy, ...] = ()

@@ -1,0 +1,158 @@
+"""A training run, as facts that mean the same in every framework."""
+
+from preflight.core import values
+from preflight.core.document import Problem
+from preflight.core.environment import Environment
+from preflight.core.fact import Fact
+from preflight.core.memory import MemoryEstimate
+from preflight.core.sheet import SLOTS, Group, Sheet, Slot
+from preflight.core.values import count, flag, fraction, number, one_of, optional, text, whole
+
+
+class Model(Group):
+    prefix = "model"
+    name = Slot(text, "the model's name")
+    base = Slot(text, "the catalogue model that it is, or is a variant of")
+    type = Slot(text, "the architecture, as Hugging Face names it")
+    kind = Slot(one_of("decoder", "encoder", "encoder-decoder"), "the kind of transformer")
+    params = Slot(count, "the number of parameters")
+    layers = Slot(count, "the number of layers")
+    decoder_layers = Slot(whole, "the number of decoder layers after an encoder")
+    hidden = Slot(count, "the model's width")
+    heads = Slot(count, "the number of attention heads")
+    kv_heads = Slot(count, "the number of key and value heads")
+    head_dim = Slot(count, "the width of a head")
+    ffn = Slot(count, "the feed-forward width")
+    gated = Slot(flag, "the gated feed-forward switch")
+    vocab = Slot(count, "the vocabulary size")
+    tied = Slot(flag, "the tied embeddings switch")
+    experts = Slot(whole, "the number of experts in a layer")
+    active_experts = Slot(whole, "the number of experts a token uses")
+    qk_norm = Slot(flag, "the QK-norm switch")
+    pretrained = Slot(flag, "whether training starts from trained weights")
+    frozen = Slot(flag, "whether some weights are frozen, LoRA apart")
+    quantized_bits = Slot(optional(count), "the bits of a quantised base weight")
+    resize_embeddings = Slot(flag, "the embedding resize switch")
+
+
+class Lora(Group):
+    prefix = "lora"
+    rank = Slot(optional(count), "the LoRA rank")
+    targets = Slot(values.names, "the modules that LoRA adapts")
+
+
+class Optim(Group):
+    prefix = "optim"
+    name = Slot(values.optimizer, "the optimizer")
+    fused = Slot(flag, "the fused optimizer switch")
+    lr = Slot(number, "the peak learning rate")
+    eps = Slot(number, "the optimizer's epsilon")
+
+
+class Schedule(Group):
+    prefix = "schedule"
+    steps = Slot(count, "the run's length in steps")
+    epochs = Slot(number, "the run's length in epochs")
+    warmup_steps = Slot(whole, "the warm-up in steps")
+    warmup_ratio = Slot(fraction, "the warm-up as a share of the run")
+
+
+class Batch(Group):
+    prefix = "batch"
+    micro = Slot(count, "the rows a device takes in one forward pass")
+    accumulation = Slot(count, "the forward passes in one step")
+    per_node = Slot(count, "the rows a node takes in one step")
+    total = Slot(count, "the rows in one step, over all devices")
+    size = Slot(count, "a batch size that may be a device's or the total")
+    token_budget = Slot(optional(count), "the tokens a device takes in one forward pass")
+    step_tokens = Slot(count, "the most tokens in one step, over all devices")
+    paired = Slot(flag, "whether a row is a preference pair")
+
+
+class Data(Group):
+    prefix = "data"
+    seq_len = Slot(count, "the longest row in tokens")
+    varying = Slot(flag, "whether batches differ in shape")
+    padded = Slot(flag, "whether batches carry a padding mask")
+    pad_multiple = Slot(optional(count), "the multiple that lengths are padded to")
+
+
+class Precision(Group):
+    prefix = "precision"
+    compute = Slot(values.dtype, "the precision of the forward pass")
+    weights = Slot(values.dtype, "the precision of the stored weights")
+    master = Slot(flag, "whether the optimizer keeps an fp32 copy of 16-bit weights")
+
+
+class Attention(Group):
+    prefix = "attention"
+    backend = Slot(values.attention_backend, "the attention backend")
+    cudnn = Slot(flag, "whether the code lets PyTorch pick cuDNN attention")
+    dropout = Slot(fraction, "the attention dropout")
+
+
+class Memory(Group):
+    prefix = "memory"
+    checkpointing = Slot(flag, "activation checkpointing")
+    chunked_loss = Slot(flag, "whether the loss avoids holding all logits")
+    offload = Slot(flag, "whether state is offloaded to the host")
+    reference_model = Slot(flag, "whether a frozen copy of the model is kept")
+
+
+class Parallel(Group):
+    prefix = "parallel"
+    gpus = Slot(count, "the number of GPUs in all")
+    nodes = Slot(count, "the number of nodes")
+    sharding = Slot(one_of("none", "optimizer", "gradients", "full"), "what is sharded across GPUs")
+    model_split = Slot(count, "the GPUs that share one copy of the model")
+
+
+class Hardware(Group):
+    prefix = "hardware"
+    device = Slot(values.device, "the device")
+
+
+class Checkpoint(Group):
+    prefix = "checkpoint"
+    enabled = Slot(flag, "whether checkpoints are saved during the run")
+    interval = Slot(optional(count), "the steps between checkpoints")
+    at_end = Slot(flag, "whether the last step is saved regardless")
+    dir = Slot(text, "the checkpoint folder")
+    location = Slot(text, "the checkpoint folder as an absolute path")
+    uploaded = Slot(flag, "whether checkpoints are copied off the machine")
+    resume = Slot(flag, "whether the run resumes from a checkpoint")
+
+
+class Run:
+    """Rules speak of these facts, so one rule serves every framework."""
+
+    def __init__(self, dialect: str, env: Environment, sheet: Sheet | None = None) -> None:
+        self.dialect = dialect
+        self.env = env
+        self.sheet = sheet = sheet or Sheet()
+        self.model = Model(sheet)
+        self.lora = Lora(sheet)
+        self.optim = Optim(sheet)
+        self.schedule = Schedule(sheet)
+        self.batch = Batch(sheet)
+        self.data = Data(sheet)
+        self.precision = Precision(sheet)
+        self.attention = Attention(sheet)
+        self.memory = Memory(sheet)
+        self.parallel = Parallel(sheet)
+        self.hardware = Hardware(sheet)
+        self.checkpoint = Checkpoint(sheet)
+        self.estimate: Fact[MemoryEstimate] = Fact.unknown("model.params")
+        self.unsupported_framework: str | None = None  # one that we recognise, but whose defaults we do not know
+        self.invalid: list[Problem] = []  # values that the framework's keys cannot take
+
+    def with_facts(self, changes: dict[str, object]) -> "Run":
+        """The run as it would be with other values."""
+        twin = Run(self.dialect, self.env, self.sheet.copy())
+        for name, value in changes.items():
+            twin.sheet[name] = Fact(value, "set")
+        return twin
+
+
+def run_fact_names() -> list[str]:
+    return [name for name in SLOTS if not name.startswith("machine.")]

@@ -1,0 +1,90 @@
+"""Named facts, declared once and reachable both as typed attributes and by name."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, ClassVar, Generic, TypeVar
+
+from preflight.core.fact import Fact
+from preflight.core.values import Parser
+
+T = TypeVar("T")
+
+SLOTS: "dict[str, Slot[Any]]" = {}
+
+
+class Sheet:
+    """The facts of one subject. Readers fill it in; it is frozen before any rule sees it."""
+
+    def __init__(self) -> None:
+        self._facts: dict[str, Fact[Any]] = {}
+        self._pinned: set[str] = set()
+        self._frozen = False
+
+    def __getitem__(self, name: str) -> Fact[Any]:
+        fact = self._facts.get(name)
+        return Fact(None, None, name=name, about=SLOTS[name].about) if fact is None else fact
+
+    def __setitem__(self, name: str, fact: Fact[Any]) -> None:
+        if self._frozen:
+            raise TypeError(f"{name} is read-only")
+        if name not in self._pinned:
+            self._facts[name] = replace(fact, name=name, about=SLOTS[name].about)
+
+    def pin(self, name: str, fact: Fact[Any]) -> None:
+        """State a fact that nothing read or derived later may replace."""
+        self[name] = fact
+        self._pinned.add(name)
+
+    def fill(self, name: str, fact: Fact[Any]) -> None:
+        """State a fact unless it is known already, or is written in a way that could not be read."""
+        present = self[name]
+        if not present.known and present.span is None:
+            self[name] = replace(fact, key=fact.key or present.key)
+
+    def known(self) -> Iterator[Fact[Any]]:
+        return (fact for name in SLOTS if (fact := self._facts.get(name)) is not None and fact.known)
+
+    def unknown(self) -> Iterator[Fact[Any]]:
+        """The facts that were looked for in vain."""
+        return (fact for fact in self._facts.values() if not fact.known)
+
+    def copy(self) -> "Sheet":
+        """A copy that may be changed throughout."""
+        twin = Sheet()
+        twin._facts = dict(self._facts)
+        return twin
+
+    def freeze(self) -> None:
+        self._frozen = True
+
+
+class Group:
+    """A typed view of the facts that share a prefix."""
+
+    prefix: ClassVar[str]
+
+    def __init__(self, sheet: Sheet) -> None:
+        self.sheet = sheet
+
+
+class Slot(Generic[T]):
+    """Declares a fact: its meaning in plain words, and how a written value is parsed."""
+
+    def __init__(self, parse: Parser[T], about: str) -> None:
+        self.parse = parse
+        self.about = about
+
+    def __set_name__(self, owner: type[Group], attribute: str) -> None:
+        self.name = f"{owner.prefix}.{attribute}"
+        SLOTS[self.name] = self
+
+    def __get__(self, group: Group, owner: type[Group]) -> Fact[T]:
+        return group.sheet[self.name]
+
+    def __set__(self, group: Group, fact: Fact[T]) -> None:
+        group.sheet[self.name] = fact
+
+
+def computed(raw: object) -> Any:
+    """The parser of a fact that is only ever worked out."""
+    raise ValueError("it is worked out from other facts, and cannot be set")
