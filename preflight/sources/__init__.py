@@ -1,0 +1,1 @@
+"""Bytes to values, each with its line and column."""

@@ -1,0 +1,68 @@
+""".env files, as a shell's `source` and python-dotenv both read them. Nothing is executed."""
+
+import re
+from collections.abc import Mapping
+
+from preflight.core.document import Computed, Document, Node, Problem
+from preflight.core.span import Source, Span
+
+_BLANK = re.compile(r"(?:\s+|#[^\r\n]*)*")
+_LINE = re.compile(r"[^\r\n]*")
+_NAME = re.compile(r"(?:export[ \t]+)?([A-Za-z_][\w.-]*)[ \t]*=(?:[ \t]+(?![ \t#]))?")
+_QUOTED = re.compile(r"""("(?:[^"\\]|\\.)*"|'[^']*')[ \t]*;?[ \t]*(?:#[^\r\n]*)?(?![^\r\n])""", re.DOTALL)
+_BARE = re.compile(r"(?:\S|[ \t]+(?=[^\s#]))*")
+_HARMLESS = re.compile(r"(?:set [-+]\w+(?: \w+)?|(?:export[ \t]+)?[A-Za-z_]\w*)[ \t]*(?:#.*)?")
+_EXPANSION = re.compile(r"""\\(["\\$`])|\$\{(\w+)(?::-([^}$`]*))?\}|\$([A-Za-z_]\w*)|\$[({\d]|`""")
+_LONGEST_VALUE = 2**17  # Linux refuses a longer variable, and references can double a value on every line
+
+
+def parse_env(source: Source, inherited: Mapping[str, str]) -> Document:
+    text = source.text
+    nodes: dict[str, Node] = {}
+    problems = []
+    known = dict(inherited)
+    at = 0
+    while (at := _end(_BLANK, text, at)) < len(text):
+        line = Span(source, at, _end(_LINE, text, at))
+        name = _NAME.match(text, at)
+        at = line.end
+        if name is None:
+            if not _HARMLESS.fullmatch(line.text):
+                problems.append(Problem("expected NAME=value", line, fatal=False))
+            continue
+        start = name.end()
+        if quoted := _QUOTED.match(text, start):
+            span, at = Span(source, *quoted.span(1)), quoted.end()
+            value = span.text[1:-1] if span.text[0] == "'" else _expand(span.text[1:-1], known)
+        elif text[start : start + 1] in ("'", '"'):
+            span = Span(source, start, line.end)
+            value = Computed(span.text)  # a shell joins quoted and bare parts; python-dotenv drops the line
+            if span.text.count(span.text[0]) % 2:
+                problems.append(Problem("the quote is not closed", source.point(start), fatal=False))
+        else:
+            span = Span(source, start, _end(_BARE, text, start))
+            value = _expand(span.text, known)
+        nodes[name[1]] = Node(value, span, Span(source, *name.span(1)))
+        if isinstance(value, str):
+            known[name[1]] = value
+        else:
+            known.pop(name[1], None)
+    return Document(source, "env", Node(nodes, Span(source, 0, len(text))), tuple(problems))
+
+
+def _end(pattern: re.Pattern[str], text: str, start: int) -> int:
+    match = pattern.match(text, start)
+    return match.end() if match else start
+
+
+def _expand(raw: str, known: Mapping[str, str]) -> str | Computed:
+    """A reference to a variable that we were not shown is unknown, not empty."""
+    value, done = "", 0
+    for match in _EXPANSION.finditer(raw):
+        escaped, name, fallback = match[1], match[2] or match[4], match[3]
+        part = escaped or (known.get(name) if fallback is None else known.get(name) or fallback)
+        if part is None or len(value) > _LONGEST_VALUE:
+            return Computed(raw)
+        value += raw[done : match.start()] + part
+        done = match.end()
+    return value + raw[done:]

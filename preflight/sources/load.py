@@ -1,0 +1,62 @@
+"""From a path to a document."""
+
+import codecs
+import os
+import stat
+from collections.abc import Mapping
+from importlib import import_module
+from pathlib import Path
+
+from preflight.core.document import Document, Node, Problem
+from preflight.core.span import Source, Span
+from preflight.sources.env import parse_env
+from preflight.sources.errors import MAX_BYTES, ParseError, UnreadableError, too_deep
+
+_FORMATS = {".toml": "toml", ".yaml": "yaml", ".yml": "yaml", ".json": "json", ".jsonc": "json", ".env": "env"}
+_BOMS = ((codecs.BOM_UTF8, "utf-8-sig"), (codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"))
+
+
+def format_of(path: str | Path) -> str | None:
+    name = Path(path).name.lower()
+    return _FORMATS.get(Path(name).suffix) or ("env" if name == ".env" or name.startswith(".env.") else None)
+
+
+def load(path: str | Path, format: str | None = None, variables: Mapping[str, str] | None = None) -> Document:
+    """Read a file. `variables` is what `$NAME` in a .env file can refer to."""
+    format = format or format_of(path)
+    if format is None:
+        raise UnreadableError("it is not a TOML, YAML, JSON or .env file")
+    return parse(Source(os.fspath(path), _read_text(path)), format, variables)
+
+
+def parse(source: Source, format: str, variables: Mapping[str, str] | None = None) -> Document:
+    """A syntax error gives an empty document that holds the problem."""
+    if format == "env":
+        return parse_env(source, variables or {})
+    try:
+        # A parser's library is imported only when a file needs it.
+        return Document(source, format, import_module(f"preflight.sources.{format}").parse(source))
+    except ParseError as error:
+        problem = Problem(error.message, source.point(error.offset))
+        return Document(source, format, Node({}, Span(source, 0, 0)), (problem,))
+    except RecursionError:
+        raise too_deep() from None
+    except ValueError as error:  # Python's own limit on the digits of an integer
+        raise UnreadableError("it holds a number too long to read") from error
+
+
+def _read_text(path: str | Path) -> str:
+    try:
+        if not stat.S_ISREG(os.stat(path).st_mode):  # opening a FIFO would hang
+            raise UnreadableError("it is not a regular file")
+        with open(path, "rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise UnreadableError((error.strerror or str(error)).lower()) from error
+    if len(data) > MAX_BYTES:
+        raise UnreadableError(f"it is larger than {MAX_BYTES // 2**20} MiB")
+    encoding = next((name for bom, name in _BOMS if data.startswith(bom)), "utf-8")
+    text = data.decode(encoding, errors="replace")
+    if "\0" in text:
+        raise UnreadableError("it is not text")
+    return text

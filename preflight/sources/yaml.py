@@ -1,0 +1,110 @@
+"""YAML, typed as PyYAML types it. Values are built from events, so depth and aliases are bounded as they are read."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import yaml
+
+from preflight.core.document import Computed, Node
+from preflight.core.span import Source, Span
+from preflight.sources.errors import MAX_DEPTH, MAX_NODES, ParseError, UnreadableError, too_deep
+
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_STANDARD = "tag:yaml.org,2002:"
+_TYPED = {_STANDARD + name for name in ("null", "bool", "int", "float")}
+_RESOLVER: Any = yaml.resolver.Resolver()
+_CONSTRUCTOR: Any = yaml.constructor.SafeConstructor()
+
+
+def parse(source: Source) -> Node:
+    """The first document that holds anything. The others must still be valid."""
+    try:
+        roots = list(_Builder(source).documents())
+    except yaml.MarkedYAMLError as error:
+        raise _located(error) from None
+    except yaml.reader.ReaderError as error:
+        character = error.character if isinstance(error.character, str) else chr(error.character)
+        raise ParseError(f"the character {character!r} is not allowed", source.text.find(character)) from None
+    return next((root for root in roots if root.value is not None), Node({}, Span(source, 0, 0)))
+
+
+def _located(error: yaml.MarkedYAMLError) -> ParseError:
+    mark, message = error.problem_mark, str(error.problem)
+    if error.context and error.context_mark:
+        message += f" ({error.context} that starts on line {error.context_mark.line + 1})"
+        # An unclosed quote or a key without its colon is only noticed later; the fault is where it began.
+        if "quoted scalar" in error.context or "simple key" in error.context:
+            mark = error.context_mark
+    return ParseError(message, mark.index if mark else 0)
+
+
+class _Builder:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.events: Iterator[Any] = iter(yaml.parse(source.text, Loader=_LOADER))
+        self.anchors: dict[str, tuple[Node, int]] = {}  # with the number of values that an alias of it adds
+        self.size = 0
+
+    def documents(self) -> Iterator[Node]:
+        for event in self.events:
+            if isinstance(event, yaml.NodeEvent):
+                yield self._node(event, 0)
+
+    def _span(self, first: Any, last: Any) -> Span:
+        end = min(last.end_mark.index, len(self.source.text))
+        return Span(self.source, min(first.start_mark.index, end), end)
+
+    def _grow(self, values: int) -> None:
+        self.size += values
+        if self.size > MAX_NODES:
+            raise UnreadableError(f"it holds more than {MAX_NODES:,} values once its aliases are expanded")
+
+    def _node(self, event: Any, depth: int) -> Node:
+        if depth > MAX_DEPTH:
+            raise too_deep()
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self.anchors:
+                raise ParseError(f"the alias *{event.anchor} has no anchor before it", self._span(event, event).start)
+            node, size = self.anchors[event.anchor]
+            self._grow(size)
+            return replace(node, span=self._span(event, event))
+        size_before = self.size
+        self._grow(1)
+        if event.anchor:  # until it is complete, an alias of it is a cycle
+            self.anchors[event.anchor] = (Node(Computed(f"*{event.anchor}"), self._span(event, event)), 1)
+        if isinstance(event, yaml.ScalarEvent):
+            node = Node(_scalar(event), self._span(event, event))
+        else:
+            items = []
+            while not isinstance(last := next(self.events), yaml.CollectionEndEvent):
+                items.append(self._node(last, depth + 1))
+            node = Node(
+                _mapping(items) if isinstance(event, yaml.MappingStartEvent) else items, self._span(event, last)
+            )
+        if event.anchor:
+            self.anchors[event.anchor] = (node, self.size - size_before)
+        return node
+
+
+def _mapping(items: list[Node]) -> dict[str, Node]:
+    """A key's own value beats a merged one, an earlier merge beats a later, and the last duplicate wins."""
+    merged: dict[str, Node] = {}
+    own: dict[str, Node] = {}
+    for key, value in zip(items[::2], items[1::2], strict=True):
+        if key.span.text == "<<":
+            for parent in value.value if isinstance(value.value, list) else [value]:
+                merged = parent.children | merged
+        else:
+            own[key.value if isinstance(key.value, str) else key.span.text] = replace(value, key_span=key.span)
+    return merged | own
+
+
+def _scalar(event: Any) -> object:
+    tag = event.tag if event.tag not in (None, "!") else _RESOLVER.resolve(yaml.ScalarNode, event.value, event.implicit)
+    if tag in _TYPED:
+        try:
+            return _CONSTRUCTOR.yaml_constructors[tag](_CONSTRUCTOR, yaml.ScalarNode(tag, event.value))
+        except (ValueError, KeyError, IndexError):
+            return event.value
+    return event.value if tag.startswith(_STANDARD) and "python/" not in tag else Computed(f"{tag} {event.value}")
