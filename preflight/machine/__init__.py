@@ -1,0 +1,1 @@
+"""Probes of this host, and declared targets."""

@@ -1,0 +1,77 @@
+"""The job's Python and its packages. preflight is often installed apart from it, by pipx or pre-commit."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from preflight.core.errors import PreflightError
+from preflight.core.fact import Fact
+from preflight.core.machine import Packages, package_name
+
+_PATIENCE_SECONDS = 10
+_MARK = "preflight-path:"
+# Imports nothing, so no file in the working folder can be picked up in a module's place.
+_PRINT_PATH = f"import sys\nfor p in sys.path: p and print({_MARK!r} + p)"
+_METADATA = re.compile(r"([\w.]+)-(\d[^-]*)(?:-py.*)?\.(?:dist|egg)-info")
+
+
+def named_python(name: str, environ: Mapping[str, str]) -> str:
+    """What `--python` names: an interpreter, or an environment's folder."""
+    found = _python_in(name) if os.path.isdir(name) else shutil.which(name, path=environ.get("PATH"))
+    if found is None:
+        raise PreflightError(f"--python {name}: there is no such interpreter")
+    return os.path.abspath(found)
+
+
+def default_python(environ: Mapping[str, str]) -> str | None:
+    """What `python` would start in the user's shell."""
+    # pre-commit puts the hook's own environment first.
+    ours = sys.prefix if "PRE_COMMIT" in environ else None
+    if (active := environ.get("VIRTUAL_ENV")) and active != ours and (found := _python_in(active)):
+        return found
+    folders = [folder for folder in environ.get("PATH", "").split(os.pathsep) if os.path.dirname(folder) != ours]
+    return next(
+        filter(None, (shutil.which(name, path=os.pathsep.join(folders)) for name in ("python", "python3"))), None
+    )
+
+
+def read_packages(python: str, environ: Mapping[str, str]) -> Packages:
+    """Versions come from the names of metadata folders, so no package is imported."""
+    try:
+        answer = subprocess.run(
+            [python, "-c", _PRINT_PATH],
+            env=dict(environ),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_PATIENCE_SECONDS,
+            check=True,
+        )
+    except (OSError, subprocess.SubprocessError):
+        return Packages()
+    folders = [line.removeprefix(_MARK) for line in os.fsdecode(answer.stdout).splitlines() if line.startswith(_MARK)]
+    versions: dict[str, str] = {}
+    for folder in reversed(folders):  # the first on the path wins
+        versions |= _versions_in(Path(folder))
+    return Packages({name: Fact(version, "measured") for name, version in versions.items()}, complete=bool(folders))
+
+
+def _python_in(prefix: str) -> str | None:
+    return shutil.which("python", path=os.pathsep.join(os.path.join(prefix, part) for part in ("bin", "Scripts", "")))
+
+
+def _versions_in(folder: Path) -> dict[str, str]:
+    try:
+        matches = [_METADATA.fullmatch(name) for name in os.listdir(folder)]
+    except OSError:
+        return {}
+    versions = {package_name(match[1]): match[2] for match in matches if match}
+    try:  # PyPI's metadata leaves out the build (+cu128), which decides the attention kernel
+        text = (folder / "torch/version.py").read_text(errors="replace")
+    except OSError:
+        return versions
+    built = re.search(r"""(?m)^__version__\s*=\s*['"]([^'"]+)""", text)
+    return versions | ({"torch": built[1]} if built else {})

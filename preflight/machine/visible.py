@@ -1,0 +1,55 @@
+"""CUDA_VISIBLE_DEVICES, read as CUDA reads it (torch.cuda._parse_visible_devices)."""
+
+import re
+from dataclasses import replace
+
+from preflight.core.environment import Environment
+from preflight.core.fact import Fact
+from preflight.core.machine import Gpu
+
+VARIABLE = "CUDA_VISIBLE_DEVICES"
+
+
+def visible_gpus(gpus: Fact[tuple[Gpu, ...]], env: Environment) -> Fact[tuple[Gpu, ...]]:
+    variable = env.get(VARIABLE)
+    cards = gpus.get(())
+    if not cards or cards[0].vendor == "apple":
+        return gpus
+    if not variable.known:
+        return gpus.assumed(f"only a shell can tell the value of {VARIABLE}")
+    if variable.value is None:
+        return gpus
+    by_uuid = variable.value.startswith(("GPU-", "MIG-"))
+    chosen = (_by_uuid if by_uuid else _by_index)(cards, variable.value.split(","))
+    narrowed = replace(gpus, _value=tuple(chosen), span=variable.span or gpus.span, key=VARIABLE)
+    mixed = len({card.name for card in cards}) > 1
+    if chosen and mixed and not by_uuid and env.get("CUDA_DEVICE_ORDER").get(None) != "PCI_BUS_ID":
+        return narrowed.assumed("CUDA numbers unlike cards by speed unless CUDA_DEVICE_ORDER is PCI_BUS_ID")
+    return narrowed
+
+
+def _by_index(cards: tuple[Gpu, ...], entries: list[str]) -> list[Gpu]:
+    """The list ends at the first entry that is invalid or out of range, and a repeat empties it."""
+    indices: list[int] = []
+    for entry in entries:
+        match = re.match(r"\s*\+?(\d{1,9})", entry)
+        if not match or int(match[1]) >= len(cards):
+            break
+        if int(match[1]) in indices:
+            return []
+        indices.append(int(match[1]))
+    return [cards[index] for index in indices]
+
+
+def _by_uuid(cards: tuple[Gpu, ...], entries: list[str]) -> list[Gpu]:
+    if len(set(entries)) < len(entries):
+        return []
+    chosen = []
+    for position, entry in enumerate(entries[: len(cards)]):
+        matches = [card for card in cards if card.uuid and card.uuid.startswith(entry)]
+        # A declared card has no UUID, and a MIG instance may be named through its parent's.
+        unnamed = cards[position].uuid is None or "MIG" in cards[position].name
+        if len(matches) != 1 and not unnamed:
+            break
+        chosen.append(matches[0] if matches else cards[position])
+    return chosen
