@@ -1,0 +1,114 @@
+"""How home-grown trainers spell things. A name is matched whole, in snake case."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from preflight.core.values import Parser
+
+# Sections, matched against each word of a section's name.
+MODEL = r"model|arch|architecture|net|network|transformer|gpt|llm|backbone"
+OPTIMIZER = r"optim|optimizer|optimiser|optimization|opt|solver"
+SCHEDULE = r"sched|schedule|scheduler"
+TRAINING = r"train|training|trainer|solver|run"
+DATA = r"data|datasets?|dataloader|loader|datamodule|sampler|batch|batching"
+SAVING = r"checkpoints?|checkpointing|checkpointer|ckpts?|save|saving"
+
+# What these sections hold is not the training run's.
+FOREIGN_SECTION = re.compile(
+    r"(.*_)?(eval|evals|evaluation|evaluators?|val|valid|validation|test|testing|predict|inference|generation|generate"
+    r"|sampling|profil(e|er|ing)|wandb|neptune|mlflow|tracker|hydra|sweep|search|filter|tokenizer|teacher|ema|vocoder"
+    r"|discriminator|optim_d|scheduler_d|network_d|swa)(_.*)?"
+)
+
+
+@dataclass(frozen=True)
+class Spelling:
+    fact: str
+    names: str
+    within: str | None = None  # for a name too common to trust outside its section
+    parse: Parser[Any] | None = None
+
+
+def _batches(raw: object) -> int:
+    """Composer writes 100ba for 100 steps; other units are not steps."""
+    match = re.fullmatch(r"(\d{1,15})ba", str(raw))
+    if not match:
+        raise ValueError("expected a number of steps")
+    return int(match[1])
+
+
+_STEP = r"(steps?|iters?|iterations?|updates?)"
+_PER_DEVICE = r"per_(gpu|device|rank|replica)"
+
+SPELLINGS = (
+    Spelling(
+        "model.name", r"(pretrained_)?model_(name|id)_or_path|(pretrained|base|hf)_model(_name|_id)?|model(_name|_id)?"
+    ),
+    Spelling("model.name", r"name|id|backbone|name_or_path|hf_name", MODEL),
+    Spelling("model.layers", r"(n|num)_?(hidden_|encoder_|enc_)?(layers?|blocks)"),
+    Spelling("model.layers", r"layers|depth", MODEL),
+    Spelling("model.decoder_layers", r"((n|num)_)?(decoder|dec)_layers"),
+    Spelling("model.hidden", r"d_model|n_embd|(hidden|model|embed)_(size|dim)|emb_dim"),
+    Spelling("model.hidden", r"dim|width|hidden", MODEL),
+    Spelling("model.heads", r"(n|num)_?(attention_|attn_)?heads?|attention_heads"),
+    Spelling("model.heads", r"heads", MODEL),
+    Spelling("model.kv_heads", r"((n|num)_)?(kv|key_value)_heads?"),
+    Spelling("model.head_dim", r"head_(dim|size)|d_head|d_kv"),
+    Spelling("model.ffn", r"d_ffn?|(ffn?|mlp|intermediate)(_hidden)?_(size|dim)|dim_feedforward|n_inner"),
+    Spelling("model.vocab", r"vocab_size|n_vocab"),
+    Spelling("model.tied", r"tie_(word_)?(embeddings|weights)|weight_tying|tied_embeddings"),
+    Spelling("model.experts", r"(moe_)?(n|num)_(local_)?experts"),
+    Spelling("model.active_experts", r"num_experts_per_tok|moe_top_k"),
+    Spelling("model.qk_norm", r"(use_)?qk_(layer_?)?norm"),
+    Spelling("model.params", r"(n|num)_(params|parameters)"),
+    Spelling("model.pretrained", r"pretrained"),
+    Spelling("model.resize_embeddings", r"resize_(token_)?embeddings?|resize_vocab"),
+    Spelling("lora.rank", r"lora_(r|rank|dim)"),
+    Spelling("lora.rank", r"r|rank", r"lora|peft"),
+    Spelling("lora.targets", r"(lora_)?target_modules"),
+    Spelling("optim.name", r"(optim|optimizer|optimiser)(_name|_type)?"),
+    Spelling("optim.name", r"name|type|target|component|class_path", OPTIMIZER),
+    Spelling("optim.fused", r"fused", OPTIMIZER),
+    Spelling("optim.lr", r"((max|peak|init|initial)_)?(lr|learning_rate)|lr_(max|peak)"),
+    Spelling("optim.eps", r"adam_eps(ilon)?"),
+    Spelling("optim.eps", r"eps|epsilon", OPTIMIZER),
+    Spelling("schedule.steps", rf"(max|total|num|n|train|training)_(train_|training_)?{_STEP}"),
+    Spelling("schedule.steps", r"steps|iters|iterations", f"{TRAINING}|{OPTIMIZER}|"),
+    Spelling("schedule.steps", r"max_duration", parse=_batches),
+    Spelling("schedule.epochs", r"((max|num|n|total)_(train_)?)?epochs|max_epoch"),
+    Spelling("schedule.warmup_steps", rf"(lr_|num_|n_)?warm_?up_{_STEP}"),
+    Spelling("schedule.warmup_steps", r"t_warmup", parse=_batches),
+    Spelling("schedule.warmup_ratio", r"(lr_)?warm_?up_(ratio|fraction|frac|proportion)"),
+    Spelling("batch.micro", rf"(device_)?(train_)?micro_?(batch(_size)?|bsz?)(_{_PER_DEVICE})?"),
+    Spelling("batch.micro", rf"(train_)?batch(_size)?_{_PER_DEVICE}|({_PER_DEVICE}|device|local)_(train_)?batch_size"),
+    Spelling("batch.accumulation", r"(grad(ient)?_)?acc(um(ulation)?)?_steps|grad(ient)?_acc(um(ulation)?)?"),
+    Spelling("batch.accumulation", r"accum_(grad|iter)|accumulate_grad_batches|batch_accumulation_per_replica"),
+    Spelling("batch.total", r"(global|effective)_(train_)?batch(_size)?"),
+    Spelling("batch.size", r"(train_)?batch_?size|bsz"),
+    Spelling("batch.token_budget", r"(max_)?tokens_per_batch|(max_)?batch_tokens|batch_size_tokens|token_budget"),
+    Spelling("data.seq_len", r"(max_)?(seq|sequence|context|ctx)_?(len|length)|block_size|input_length|cutoff_len"),
+    Spelling("data.seq_len", r"(model_)?max_(source_|input_)?(len|length)"),
+    Spelling("data.pad_multiple", r"pad_to_multiple(_of)?"),
+    Spelling("precision.compute", r"(mixed_)?precision|(amp|compute|autocast)_dtype"),
+    Spelling("precision.weights", r"(model_)?(param|params|weight|weights)_dtype|(model|torch)_dtype"),
+    Spelling("attention.backend", r"(attention|attn)(_(impl|implementation|backend|type|fn))?"),
+    Spelling("attention.cudnn", r"(use_|enable_)?cudnn_(sdpa?|attention|attn)"),
+    Spelling("attention.dropout", r"(attention|attn)_(dropout|pdrop)"),
+    Spelling("memory.checkpointing", r"(use_|enable_)?(gradient|grad|activation|act)_(checkpoint(ing)?|ckpt)"),
+    Spelling("memory.checkpointing", r"checkpoint_activations"),
+    Spelling("parallel.gpus", r"(n|num)_?gpus?|world_size"),
+    Spelling("hardware.device", r"device(_type)?"),
+    Spelling("checkpoint.interval", rf"(save|checkpoint|ckpt)_(every|interval|freq|frequency)_(n_)?{_STEP}"),
+    Spelling("checkpoint.interval", rf"(save|checkpoint|checkpointing|ckpt)_(per_)?{_STEP}"),
+    Spelling("checkpoint.interval", rf"every_(n_)?(train_)?{_STEP}", SAVING),
+    Spelling("checkpoint.dir", r"(checkpoints?|ckpt|save)_(dir|folder|directory)|save_path"),
+    Spelling("checkpoint.dir", r"dir|folder|directory|dirpath", SAVING),
+    Spelling("checkpoint.dir", r"(output|out|run|dump)_(dir|folder)"),
+)
+
+# These count steps in a run that is counted in steps, and as often epochs otherwise.
+INTERVAL_WITHOUT_UNIT = (
+    Spelling("checkpoint.interval", r"(save|checkpoint|ckpt|save_checkpoint)_(every|interval|freq|frequency)"),
+    Spelling("checkpoint.interval", r"every|interval|freq|frequency", SAVING),
+)

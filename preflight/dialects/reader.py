@@ -1,0 +1,98 @@
+"""What every dialect needs: a key's value as a fact, and tables of keys."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import PurePath
+from typing import Any, TypeVar
+
+from preflight.core.document import Computed, Document, Node, Problem
+from preflight.core.fact import Fact
+from preflight.core.machine import Packages
+from preflight.core.run import Run
+from preflight.core.sheet import SLOTS
+from preflight.core.values import Parser
+
+T = TypeVar("T")
+
+NO_DEFAULT: Any = object()
+LORA_WORDS = r"(?<![a-z])(q?[ld]ora|peft|adapters?)(?![a-z])"
+QUANTIZATION_WORDS = r"quant|bnb|qlora|bits?$"
+FROZEN_WORDS = r"freez|frozen|spectrum|trainable"
+
+_REFERENCE = re.compile(r"\$\{([\w.-]+)\}")
+_PLACEHOLDER = re.compile(r"|auto|none|null|\?\?\?|<.*>|.*(\$[{(\w]|\{\{).*", re.IGNORECASE | re.DOTALL)
+_LONGEST_CHAIN = 10
+
+
+@dataclass(frozen=True)
+class Key:
+    """A row of a dialect's table."""
+
+    fact: str
+    spellings: str  # dotted keys, apart by spaces. The first that is present wins, and the first is advised
+    default: Any = NO_DEFAULT
+    parse: Parser[Any] | None = None  # where the fact's own parser will not do
+
+
+@dataclass(frozen=True, eq=False)
+class Reader:
+    document: Document
+    run: Run
+    packages: Packages
+
+    def fact(self, key: str, node: Node, parse: Parser[T], *, complain: bool = False) -> Fact[T]:
+        """A node's value. One that cannot be read is unknown, and keeps its place so that no default fills it."""
+        value = self._follow(node).plain()
+        if isinstance(value, Computed) or (isinstance(value, str) and _PLACEHOLDER.fullmatch(value.strip())):
+            reason = f"`{key}` is settled at launch"
+            if str(value).lower() not in ("none", "null"):
+                return replace(Fact.unknown(reason=reason, key=key), span=node.span)
+            value = None
+        try:
+            return Fact(parse(value), "written", node.span, key)
+        except ValueError as error:
+            if complain and value is not None:
+                self.run.invalid.append(Problem(f"`{key}`: {error}", node.span))
+            return replace(Fact.unknown(reason=f"`{key}`: {error}", key=key), span=node.span)
+
+    def get(self, spellings: str, parse: Parser[T], default: T = NO_DEFAULT) -> Fact[T]:
+        """The first of the keys that is present, or else the framework's default. A null counts as absent."""
+        keys = spellings.split()
+        for key in keys:
+            if (node := self.document.find(key)) is not None and node.value is not None:
+                return self.fact(key, node, parse, complain=True)
+        return Fact.unknown(key=keys[0]) if default is NO_DEFAULT else Fact(default, "default", key=keys[0])
+
+    def apply(self, table: Iterable[Key]) -> None:
+        for row in table:
+            self.run.sheet[row.fact] = self.get(row.spellings, row.parse or SLOTS[row.fact].parse, row.default)
+
+    def defaults(self, facts: dict[str, object]) -> None:
+        """What the framework does where the file has not said."""
+        for name, value in facts.items():
+            self.run.sheet.fill(name, Fact(value, "default"))
+
+    def hints_at(self, words: str, *, in_names: bool = False) -> bool:
+        """Whether a key that is switched on, or the name of the file or its output, suggests a feature."""
+        names = [PurePath(self.document.source.name).name, self.run.checkpoint.dir.get("")] if in_names else []
+        for path, node in self.document.root.walk():
+            if not node.children and str(node.plain()).lower() not in ("false", "none", "0", "", "no", "[]", "{}"):
+                names.append(".".join(path))
+                if in_names and isinstance(node.value, str) and re.fullmatch(r"[\w.]+", node.value):
+                    names.append(node.value)  # as in `method: lora`
+        return any(re.search(words, name.lower()) for name in names)
+
+    def _follow(self, node: Node) -> Node:
+        """OmegaConf's `${other.key}`, when it is the whole value."""
+        for _ in range(_LONGEST_CHAIN):
+            match = _REFERENCE.fullmatch(node.value) if isinstance(node.value, str) else None
+            if not match or (target := self.document.find(match[1])) is None:
+                break
+            node = target
+        return node
+
+
+def restate(fact: Fact[Any], value: T) -> Fact[T]:
+    """Another value on the same evidence: the same origin, place and key."""
+    return replace(fact, _value=value)

@@ -1,0 +1,1 @@
+"""Commands to jobs: the config, the environment and the number of processes."""
