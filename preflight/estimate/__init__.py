@@ -1,0 +1,1 @@
+"""Peak device memory, worked out from a run's facts."""

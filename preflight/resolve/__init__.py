@@ -1,0 +1,50 @@
+"""Everything that is looked up or worked out before the rules run."""
+
+from collections.abc import Mapping
+
+from preflight.core.fact import Fact
+from preflight.core.machine import Machine
+from preflight.core.run import Run
+from preflight.core.sheet import SLOTS
+from preflight.dialects import DIALECTS
+from preflight.dialects.reader import Reader
+from preflight.estimate.device_memory import estimate_memory
+from preflight.launch.job import Job
+from preflight.resolve.derived import derive_facts
+from preflight.resolve.hardware import narrow_machine, place_run
+from preflight.resolve.model import resolve_model
+
+
+def resolve(
+    job: Job,
+    dialect: str | None,
+    machine: Machine,
+    *,
+    facts: Mapping[str, Fact[object]],
+    keys: Mapping[str, str],
+    final: bool,
+) -> tuple[Run, Machine]:
+    """The run, and the machine as this job gets it.
+
+    `facts` outrank the file. `keys` maps a trainer's own keys to facts. `final` says that the job will certainly run on
+    this very machine, so that hardware which it lacks is missing, not merely elsewhere.
+    """
+    run = Run(dialect or "none", job.env)
+    for name, fact in facts.items():
+        run.sheet.pin(name, fact)
+    if job.config is not None and dialect is not None:
+        reader = Reader(job.config, run, machine.packages)
+        for key, name in keys.items():
+            if (node := job.config.find(key)) is not None:
+                run.sheet.pin(name, reader.fact(key, node, SLOTS[name].parse, complain=True))
+        DIALECTS[dialect].read(reader)
+        resolve_model(run, job)
+    if job.unread_launcher and run.memory.offload.origin == "default":
+        run.memory.offload = Fact.unknown(reason="the launcher's own settings may turn it on")
+    machine = narrow_machine(machine, run, final=final)
+    place_run(run, job, machine)
+    derive_facts(run, machine)
+    run.estimate = estimate_memory(run, machine)
+    run.sheet.freeze()
+    machine.sheet.freeze()
+    return run, machine

@@ -1,0 +1,42 @@
+"""Which of a machine's hardware a job gets."""
+
+from dataclasses import replace
+
+from preflight.catalog.mps import usual_working_set
+from preflight.core.fact import Fact, derive
+from preflight.core.machine import Machine
+from preflight.core.run import Run
+from preflight.launch.job import Job
+from preflight.machine.visible import visible_gpus
+
+
+def narrow_machine(whole: Machine, run: Run, *, final: bool) -> Machine:
+    machine = whole.copy()
+    machine.gpus = visible_gpus(whole.gpus, run.env)
+    wanted = run.hardware.device.get(None)
+    devices = {gpu.device for gpu in machine.gpus.get(())}
+    if machine.gpus.known and not final and wanted != "cpu" and not (wanted in devices if wanted else devices):
+        # A config is often checked on a laptop or in CI, far from the hardware that it is for.
+        machine.gpus = Fact.unknown(reason=f"this host has no {wanted or 'GPU'} device")
+    if "mps" in devices:
+        usual = derive(lambda memory: usual_working_set(memory, machine.os_version.get(None)), machine.memory)
+        machine.sheet.fill("machine.working_set", usual.assumed("Metal's usual share on a Mac of this size"))
+    return machine
+
+
+def place_run(run: Run, job: Job, machine: Machine) -> None:
+    """An unstated device is the machine's best, and an unstated GPU count is all of them."""
+    fill = run.sheet.fill
+    if not run.hardware.device.known:  # unstated, or `auto` and the like
+        run.hardware.device = replace(derive(lambda gpus: gpus[0].device if gpus else "cpu", machine.gpus), span=None)
+    if job.processes.known:
+        nodes = job.nodes if job.nodes.known else Fact(1, "default")
+        run.parallel.nodes = nodes
+        run.parallel.gpus = derive(int.__mul__, job.processes, nodes)
+    fill("parallel.nodes", Fact(machine.nodes.get(1), "default"))
+    if run.hardware.device.get("cuda") != "cuda":
+        fill("parallel.gpus", Fact(1, "default"))
+    elif machine.gpus.get(()):
+        fill("parallel.gpus", Fact(len(machine.gpus.value) * run.parallel.nodes.get(1), "default"))
+    else:
+        fill("parallel.gpus", Fact.unknown("machine.gpus"))
