@@ -1,0 +1,138 @@
+"""From a run to the stand-in's plan, or to the reason why it must not start."""
+
+import re
+from dataclasses import asdict, dataclass, replace
+
+from preflight.core.fact import UnknownFactError
+from preflight.core.machine import Machine
+from preflight.core.run import Run
+from preflight.core.units import GIB, show_size
+from preflight.dryrun.standin.plan import Plan
+from preflight.estimate import constants
+from preflight.estimate.capacity import capacity
+from preflight.estimate.tensors import BYTES, peak
+from preflight.estimate.workload import USUAL_TARGETS, Picker, Workload, workload
+
+# RAM that is left alone. The watch overshoots by about 70 MiB at the fastest rate that one core can fill.
+HOST_MARGIN = 3 * GIB // 2
+_OTHER_LENGTHS = (3 / 4, 1 / 2, 1 / 4)
+_USUAL_LR = 1e-4
+
+
+class CannotDryRunError(Exception):
+    """No stand-in can be built for this run here. That says nothing about the run."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    steps: int = 3
+    seconds: float = 120
+    memory: int | None = None
+
+
+@dataclass(frozen=True)
+class Preparation:
+    plan: Plan
+    differences: tuple[str, ...]
+    refusal: str | None  # set when the stand-in is certain not to fit
+
+
+def host_margin(available: int) -> int:
+    return min(HOST_MARGIN, available // 4)
+
+
+def prepare(run: Run, machine: Machine, limits: Limits) -> Preparation:
+    if run.unsupported_framework:
+        raise CannotDryRunError(f"preflight does not know {run.unsupported_framework}'s defaults")
+    differences = []
+    wanted = run.hardware.device.get(None)
+    if wanted != "cpu" and wanted not in {gpu.device for gpu in machine.gpus.get(())}:
+        if not machine.gpus.known:
+            raise CannotDryRunError("this machine's GPUs could not be read")
+        device = machine.gpus.value[0].device if machine.gpus.value else "cpu"
+        differences.append(f"it ran on {device}, since this machine has no {wanted} device")
+        run = run.with_facts({"hardware.device": device, "parallel.gpus": run.parallel.gpus.get(1)})
+    picker = Picker("likely")
+    try:
+        work, room = workload(run, picker), capacity(run, machine)
+        if picker.missing:
+            raise UnknownFactError(picker.missing[0])
+    except UnknownFactError as unknown:
+        hint = "" if unknown.needs.startswith("machine.") else f"; give it with --set {unknown.needs}=VALUE"
+        raise CannotDryRunError(f"{unknown.needs} is unknown{hint}") from None
+    if not run.model.layers.known:
+        differences.append("the model's shape is unknown, so a usual one for its size was built")
+    if work.offload:
+        raise CannotDryRunError("the stand-in cannot offload state as this run does")
+
+    free = room.free
+    if work.device != "cuda" or machine.gpus.value[0].unified:  # here, a full device is a frozen machine
+        available = machine.memory.value - machine.memory_used.get(0)
+        free = min(free, available - host_margin(available))
+    cap = min(free, limits.memory or free)
+    if not run.parallel.sharding.known and work.gpus > 1 and sum(peak(work).values()) > cap:
+        work = replace(work, sharding="full")
+    share = _layer_share(work, differences)
+    least = sum(peak(replace(work, fused=True), constants.LEANEST_ACTIVATIONS).values())
+    refusal = f"it needs at least {show_size(least)}, and {show_size(cap)} can be spared" if least > cap else None
+    if work.reference_model and not work.lora_rank:
+        differences.append("it holds no reference model")
+    return Preparation(_plan(run, work, cap, share, limits), tuple(differences), refusal)
+
+
+def _layer_share(work: Workload, differences: list[str]) -> float:
+    """Layers that reuse each other's weights keep the activations and the compute of the whole, on less state."""
+    share = 1.0
+    if work.sharding != "none" or work.model_split > 1:
+        share /= work.model_split if work.sharding == "none" else work.gpus
+        differences.append(f"it holds one GPU's share of the layers' state (1/{1 / share:.0f}), and sends nothing")
+    if work.quantized_bits:
+        share *= min(1, work.quantized_bits / 8 / BYTES[work.weights])
+        differences.append(f"fewer unquantised weights of the same size stand in for {work.quantized_bits}-bit ones")
+    return share
+
+
+def _plan(run: Run, work: Workload, cap: int, layer_share: float, limits: Limits) -> Plan:
+    shape = asdict(work.shape)
+    if work.shape.heads % work.shape.kv_heads:
+        shape["kv_heads"] = work.shape.heads
+    adapts_more = not all(re.fullmatch("|".join(USUAL_TARGETS), target) for target in work.lora_targets)
+    return Plan(
+        **shape,
+        device=work.device,
+        memory_cap=cap,
+        steps=limits.steps,
+        shapes=_shapes(run, work),
+        padded=run.data.padded.get(False),
+        accumulates=work.accumulates,
+        layer_share=layer_share,
+        qk_norm=run.model.qk_norm.get(False),
+        lora_rank=work.lora_rank,
+        lora_everywhere=adapts_more,
+        compute=work.compute,
+        weights="fp32" if work.master and not work.lora_rank else work.weights,
+        attention=work.attention,
+        cudnn=run.attention.cudnn.get(True),
+        dropout=work.dropout,
+        checkpointing=work.checkpointing,
+        loss_chunk=constants.LOSS_CHUNK_TOKENS if work.chunked_loss else None,
+        optimizer=work.optimizer,
+        fused=work.fused,
+        lr=run.optim.lr.get(_USUAL_LR),
+        eps=run.optim.eps.get(1e-8),
+    )
+
+
+def _shapes(run: Run, work: Workload) -> list[tuple[int, int]]:
+    """At the usual powers of two these include a length of 64 modulo 128, where cuDNN's masked attention fails."""
+    shapes = [(work.rows, work.length)]
+    if run.data.varying.get(False):
+        multiple = run.data.pad_multiple.get(None) or 1
+        for share in _OTHER_LENGTHS:
+            length = int(work.length * share)
+            if length > 128 and length % 128 != 64:
+                length -= (length - 64) % 128
+            length = min(work.length, max(multiple, length // multiple * multiple))
+            rows = work.rows * work.length // length if run.batch.token_budget.get(None) else work.rows
+            shapes.append((rows, length))
+    return list(dict.fromkeys(shapes))
