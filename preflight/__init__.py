@@ -1,0 +1,28 @@
+"""A linter and preflight checker for ML training runs. The names in `__all__` are the whole public API."""
+
+from preflight.core.document import Document
+from preflight.core.environment import Environment
+from preflight.core.errors import PreflightError
+from preflight.core.fact import Fact
+from preflight.core.finding import Finding, Findings
+from preflight.core.machine import Machine
+from preflight.core.rule import rule
+from preflight.core.run import Run
+from preflight.core.trial import Trial
+from preflight.engine.api import check
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Document",
+    "Environment",
+    "Fact",
+    "Finding",
+    "Findings",
+    "Machine",
+    "PreflightError",
+    "Run",
+    "Trial",
+    "check",
+    "rule",
+]

@@ -1,0 +1,78 @@
+"""The commands that read files and run nothing."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from preflight.cli import options
+from preflight.cli.output import GO, STOPPED, say, say_report
+from preflight.core.errors import PreflightError
+from preflight.engine.api import check_paths, entries
+from preflight.engine.entry import Entry
+from preflight.engine.workspace import Options
+from preflight.report import json_output
+from preflight.report.estimate import estimate_text
+from preflight.report.facts import facts_text
+from preflight.report.text import notice_text
+
+
+@click.command()
+@click.argument("paths", nargs=-1)
+@options.reading
+@options.choosing
+@options.strict
+@click.option("--hook", is_flag=True, help="For pre-commit: each file stands alone, and all being well, say nothing.")
+@options.output
+@options.verbose
+def check(paths: tuple[str, ...], strict: bool, output: str, verbose: bool, **given: Any) -> None:
+    """Check training configs, .env files or folders."""
+    report = check_paths(paths or ["."], Options(**given))
+    if output == "json":
+        say(json_output.dumps(json_output.report_fields(report)))
+    elif report.findings or not given["hook"]:
+        say_report(report, verbose=verbose)
+    sys.exit(STOPPED if report.failed(strict=strict) else GO)
+
+
+@click.command()
+@click.argument("paths", nargs=-1, required=True)
+@options.reading
+@options.output
+def show(paths: tuple[str, ...], output: str, **given: Any) -> None:
+    """Show the facts as read, each with its origin."""
+    found = _readable_entries(paths, Options(**given))
+    say(json_output.dumps(json_output.show_fields(found)) if output == "json" else "\n\n".join(map(facts_text, found)))
+
+
+@click.command()
+@click.argument("paths", metavar="CONFIG...", nargs=-1, required=True)
+@options.reading
+@options.output
+def estimate(paths: tuple[str, ...], output: str, **given: Any) -> None:
+    """Estimate peak device memory by part, and what would fit."""
+    runs = [entry for entry in _readable_entries(paths, Options(**given)) if entry.has_config]
+    if not runs:
+        raise PreflightError(f"no training config in {', '.join(paths)}")
+    say(
+        json_output.dumps(json_output.estimate_fields(runs))
+        if output == "json"
+        else "\n\n".join(map(estimate_text, runs))
+    )
+
+
+def _readable_entries(paths: Sequence[str], given: Options) -> list[Entry]:
+    notices: list[str] = []
+    readable = []
+    for entry in entries(paths, given, notices):
+        faults = [
+            f"{fault.span}: {fault.message}" for file in entry.documents for fault in file.problems if fault.fatal
+        ]
+        notices += faults
+        readable += [] if faults else [entry]
+    if not readable:
+        raise PreflightError("\n".join(notices))
+    for notice in notices:
+        say(notice_text(notice), err=True)
+    return readable

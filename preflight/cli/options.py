@@ -1,0 +1,54 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+    def apply(command: F) -> F:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+def _pairs(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    for pair in given:
+        if "=" not in pair:
+            raise click.BadParameter(f"`{pair}` is not FACT=VALUE, such as model.params=7e9")
+    return {name.strip(): value.strip() for name, _, value in (pair.partition("=") for pair in given)}
+
+
+def _names(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> list[str]:
+    return [name.strip() for names in given for name in names.split(",") if name.strip()]
+
+
+# The names that these pass are the fields of engine.workspace.Options.
+target = click.option("--target", help="local, none, a machine file, or a spec such as 4xH100 or 'M4 Max 64GB'.")
+python = click.option("--python", metavar="PATH", help="The job's interpreter, whose packages count.")
+settings = _together(
+    click.option("--settings", "settings_file", metavar="FILE", help="Use this settings file, not the nearest."),
+    click.option("--isolated", is_flag=True, help="Use no settings file."),
+)
+reading = _together(
+    target,
+    click.option("--env-file", "env_files", metavar="FILE", multiple=True, help="Add the variables of a .env file."),
+    click.option("--set", "facts", metavar="FACT=VALUE", multiple=True, callback=_pairs, help="Supply a fact."),
+    python,
+    settings,
+)
+choosing = _together(
+    click.option("--select", metavar="RULES", multiple=True, callback=_names, help="Run only these rules or families."),
+    click.option("--ignore", metavar="RULES", multiple=True, callback=_names, help="Skip these rules or families."),
+)
+
+verbose = click.option("-v", "--verbose", is_flag=True, help="List each rule that was not checked.")
+strict = click.option("--strict", is_flag=True, help="Fail on warnings too.")
+output = click.option(
+    "--format", "output", type=click.Choice(["text", "json"]), default="text", help="The form of the output."
+)

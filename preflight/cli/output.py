@@ -1,0 +1,31 @@
+"""Printing, and exit codes."""
+
+import os
+from collections.abc import Callable
+
+import click
+
+from preflight.engine.result import Report, Reported
+from preflight.report import text
+
+GO, STOPPED, CANNOT = 0, 1, 2
+
+
+def say(message: str, *, err: bool = False) -> None:
+    colour = False if os.environ.get("NO_COLOR") else True if os.environ.get("FORCE_COLOR") else None
+    click.echo(message, err=err, color=colour)
+
+
+def say_report(
+    report: Report,
+    *,
+    verbose: bool,
+    err: bool = False,
+    before_summary: str = "",
+    way_past: Callable[[Reported], str] = lambda _: "",
+) -> None:
+    lines = [text.finding_text(finding, way_past(finding)) for finding in text.distinct(report)]
+    lines += [before_summary + "\n"] if before_summary else []
+    lines += map(text.notice_text, report.notices)
+    lines += text.not_checked_text(report) if verbose else []
+    say("\n".join([*lines, text.summary(report)]), err=err)

@@ -1,0 +1,1 @@
+"""Settings, discovery, loading rules and running them."""

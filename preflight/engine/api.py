@@ -1,0 +1,46 @@
+"""`preflight.check()`."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+
+from preflight.core.errors import PreflightError
+from preflight.engine.collect import collect
+from preflight.engine.entry import Entry
+from preflight.engine.judge import judge
+from preflight.engine.result import Report
+from preflight.engine.workspace import Options, Workspace
+
+
+def check(
+    *paths: str | os.PathLike[str],
+    target: str | None = None,
+    facts: Mapping[str, object] | None = None,
+    select: Sequence[str] = (),
+    ignore: Sequence[str] = (),
+) -> Report:
+    """Check configs, .env files or folders, as `preflight check` does.
+
+    Raises PreflightError where the command would exit with 2, so a result always means that something was checked.
+    """
+    options = Options(target=target, facts=facts or {}, select=select, ignore=ignore)
+    return check_paths([os.fspath(path) for path in paths] or ["."], options)
+
+
+def check_paths(paths: Sequence[str], options: Options) -> Report:
+    report = Report()
+    for entry in entries(paths, options, report.notices):
+        judge(entry, report)
+    if not (report.rules_run or report.findings or options.hook):
+        wanted = ", ".join(dict.fromkeys(item.needs for item in report.not_checked))
+        cause = f"the selected rules need {wanted}" if wanted else "no selected rule applies to these files"
+        raise PreflightError(f"nothing was checked: {cause}")
+    return report
+
+
+def entries(paths: Sequence[str], options: Options, notices: list[str]) -> Iterator[Entry]:
+    found = False
+    for entry in collect(Workspace(options), paths, notices):
+        found = True
+        yield entry
+    if not (found or options.hook):
+        raise PreflightError("\n".join([f"no training config or .env file in {', '.join(paths)}", *notices]))

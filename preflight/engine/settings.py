@@ -1,0 +1,76 @@
+"""A project's settings: which file holds them, and which of them apply to a path."""
+
+import os
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from preflight.core.fact import Fact
+from preflight.core.finding import Severity
+from preflight.core.rule import Rule
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Selectors have been expanded to rule names."""
+
+    target: str | None = None
+    select: frozenset[str] | None = None
+    ignore: frozenset[str] = frozenset()
+    severity: dict[str, Severity] = field(default_factory=dict)
+    facts: dict[str, Fact[object]] = field(default_factory=dict)
+    keys: dict[str, str] = field(default_factory=dict)
+
+    def then(self, later: "Settings") -> "Settings":
+        """A later `select` starts afresh; everything else adds up."""
+        reselected = later.select is not None
+        return Settings(
+            target=later.target or self.target,
+            select=later.select if reselected else self.select,
+            ignore=later.ignore if reselected else self.ignore | later.ignore,
+            severity=self.severity | later.severity,
+            facts=self.facts | later.facts,
+            keys=self.keys | later.keys,
+        )
+
+    def enables(self, rule: str) -> bool:
+        return rule not in self.ignore and (self.select is None or rule in self.select)
+
+
+@dataclass(frozen=True, eq=False)
+class Project:
+    folder: Path  # where the paths in its settings start
+    rules: dict[str, Rule]
+    base: Settings = field(default_factory=Settings)
+    overrides: tuple[tuple[list[str], Settings], ...] = ()
+
+    def settings_for(self, path: Path | None) -> Settings:
+        settings = self.base
+        if path is not None:
+            relative = Path(os.path.relpath(path, self.folder)).as_posix()
+            for patterns, override in self.overrides:
+                if any(_glob(pattern).fullmatch(relative) for pattern in patterns):
+                    settings = settings.then(override)
+        return settings
+
+
+def find_settings_file(folder: Path) -> Path | None:
+    """The nearest one. Settings files are never merged."""
+    folder = Path(os.path.abspath(folder))
+    for level in (Path(os.path.relpath(level)) for level in (folder, *folder.parents)):
+        if os.path.isfile(own := level / "preflight.toml"):
+            return own
+        with suppress(OSError):
+            shared = level / "pyproject.toml"
+            if shared.is_file() and re.search(rb"(?m)^\s*\[{0,2}\s*tool\.preflight\b(?!-)", shared.read_bytes()):
+                return shared
+    return None
+
+
+def _glob(pattern: str) -> re.Pattern[str]:
+    """As in .gitignore: `*` stays in one folder, `**` does not, and a name without a slash matches at any depth."""
+    wildcards = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+    parts = re.split(r"(\*\*/|\*\*|\*|\?)", pattern.removeprefix("./").strip("/"))
+    anywhere = "" if "/" in pattern.rstrip("/") else "(?:.*/)?"
+    return re.compile(anywhere + "".join(wildcards.get(part) or re.escape(part) for part in parts) + "(?:/.*)?")

@@ -1,0 +1,124 @@
+"""One invocation's options, and the settings, machines and packages that they lead to. Each is looked up once."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from preflight.core.document import Document
+from preflight.core.environment import Environment
+from preflight.core.errors import PreflightError
+from preflight.core.fact import Fact
+from preflight.core.machine import Machine, Packages, package_name
+from preflight.engine.given_facts import PACKAGE, given_fact
+from preflight.engine.registry import expand, load_rules
+from preflight.engine.settings import Project, Settings, find_settings_file
+from preflight.machine.target import find_target
+from preflight.sources.errors import UnreadableError
+from preflight.sources.load import load
+
+
+@dataclass(frozen=True)
+class Options:
+    target: str | None = None
+    env_files: Sequence[str] = ()
+    facts: Mapping[str, object] = field(default_factory=dict)
+    python: str | None = None
+    settings_file: str | None = None
+    isolated: bool = False
+    select: Sequence[str] = ()
+    ignore: Sequence[str] = ()
+    hook: bool = False
+
+
+class Workspace:
+    def __init__(self, options: Options) -> None:
+        if options.isolated and options.settings_file:
+            raise PreflightError("--settings and --isolated exclude each other")
+        self.options = options
+        self.environ = dict(os.environ)
+        self._settings_files: dict[Path, Path | None] = {}
+        self._projects: dict[Path | None, Project] = {}
+        self._machines: dict[tuple[str, Path], Machine] = {}
+        self._packages: dict[str, Packages] = {}
+
+    def project(self, path: Path | None = None) -> Project:
+        """The project of a file, or of the working folder."""
+        folder = Path() if path is None else path.parent
+        if folder not in self._settings_files:
+            given = self.options.settings_file
+            nearest = None if self.options.isolated or given else find_settings_file(folder)
+            self._settings_files[folder] = Path(given) if given else nearest
+        file = self._settings_files[folder]
+        if file not in self._projects:
+            self._projects[file] = _read_project(file)
+        return self._projects[file]
+
+    def settings(self, path: Path | None = None) -> Settings:
+        """Flags win over the file. Its target is left to `target`, since the two start from different folders."""
+        options, project = self.options, self.project(path)
+
+        def names(selectors: Sequence[str]) -> frozenset[str]:
+            return frozenset(name for selector in selectors for name in expand(selector, project.rules))
+
+        try:
+            facts = {name: given_fact(name, raw) for name, raw in options.facts.items()}
+            flags = Settings(None, names(options.select) or None, names(options.ignore), facts=facts)
+        except ValueError as error:
+            raise PreflightError(str(error)) from None
+        return project.settings_for(path).then(flags)
+
+    def target(self, path: Path | None, default: str) -> Machine:
+        configured = self.project(path).settings_for(path).target
+        if self.options.target or not configured:
+            return self.machine(self.options.target or default)
+        return self.machine(configured, self.project(path).folder)
+
+    def machine(self, target: str, folder: Path = Path()) -> Machine:
+        key = (target, Path() if target == "local" else folder)
+        if key not in self._machines:
+            self._machines[key] = find_target(target, folder, self.environ)
+        return self._machines[key]
+
+    def python(self, from_command: str | None = None) -> str | None:
+        """The job's interpreter on this host."""
+        from preflight.machine.packages import default_python, named_python
+
+        if self.options.python:
+            return named_python(self.options.python, self.environ)
+        return from_command or default_python(self.environ)
+
+    def with_packages(self, machine: Machine, python: str | None, settings: Settings) -> Machine:
+        """The machine with the packages of `python`, if any, and with the versions that the user has given."""
+        machine = machine.copy()
+        if python is not None:
+            if python not in self._packages:
+                from preflight.machine.packages import read_packages
+
+                self._packages[python] = read_packages(python, self.environ)
+            machine.packages = self._packages[python]
+        given = {
+            package_name(name.removeprefix(PACKAGE)): Fact(str(fact.value), "set", fact.span, name)
+            for name, fact in settings.facts.items()
+            if name.startswith(PACKAGE)
+        }
+        machine.packages = replace(machine.packages, versions=machine.packages.versions | given)
+        return machine
+
+    def environment(self, env_files: Sequence[str], *, inherit: bool) -> tuple[Environment, list[Document]]:
+        env, documents = Environment(self.environ if inherit else {}), []
+        for path in env_files:
+            try:
+                documents.append(load(path, "env", env.exported()))
+            except UnreadableError as error:
+                raise PreflightError(f"{path}: {error}") from None
+            env = env.extended(documents[-1])
+        return env, documents
+
+
+def _read_project(file: Path | None) -> Project:
+    if file is None:
+        return Project(Path(), load_rules())
+    from preflight.engine.settings_file import read_project
+
+    return read_project(file)

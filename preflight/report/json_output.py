@@ -1,0 +1,84 @@
+"""The JSON that scripts rely on. Fields may be added; none is renamed or removed."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import asdict
+from typing import Any
+
+from preflight.core.rule import Rule
+from preflight.core.trial import Trial
+from preflight.engine.entry import Entry
+from preflight.engine.result import Place, Report
+from preflight.report.facts import facts_of
+
+Json = dict[str, Any]
+
+VERSION = 1
+
+
+def dumps(fields: Json) -> str:
+    return json.dumps({"version": VERSION, **fields}, indent=2)
+
+
+def _place(place: Place) -> Json:
+    return {"file": place.file, "line": place.line, "column": place.column}
+
+
+def report_fields(report: Report) -> Json:
+    findings = [
+        {
+            "rule": finding.rule,
+            "severity": finding.severity,
+            "message": finding.message,
+            "help": finding.help,
+            "entry": finding.entry,
+            "run": finding.run,
+            **_place(finding),
+            "related": [{**_place(place), "label": place.label} for place in finding.related],
+            "assumptions": finding.assumptions,
+        }
+        for finding in report.findings
+    ]
+    not_checked = [asdict(item) for item in dict.fromkeys(report.not_checked)]
+    return {"findings": findings, "not_checked": not_checked, "notices": report.notices}
+
+
+def trial_fields(trial: Trial | None) -> Json:
+    # A trial that never started has the same fields, so that a script need not test for it.
+    return {"trial": asdict(trial or Trial("refused", "the check found errors"))}
+
+
+def show_fields(entries: Iterable[Entry]) -> Json:
+    def facts(entry: Entry) -> Json:
+        return {
+            fact.name: {"value": fact.value, "origin": fact.origin, **_place(Place(fact.span))}
+            for fact in facts_of(entry)
+        }
+
+    return {"runs": [{"entry": e.name, "run": 1, "dialect": e.run.dialect, "facts": facts(e)} for e in entries]}
+
+
+def estimate_fields(entries: Iterable[Entry]) -> Json:
+    return {"runs": [_estimate(entry) for entry in entries]}
+
+
+def _estimate(entry: Entry) -> Json:
+    estimate = entry.run.estimate.get(None)
+    return {
+        "entry": entry.name,
+        "run": 1,
+        "target": entry.machine.label,
+        "verdict": estimate.verdict if estimate else "unknown",
+        **{
+            f"{size}_bytes": getattr(estimate, size, None)
+            for size in ("allocated", "reserved", "device", "low", "high")
+        },
+        "capacity_bytes": estimate.capacity.free if estimate and estimate.capacity else None,
+        "parts": estimate.parts if estimate else {},
+        "remedies": [asdict(remedy) for remedy in estimate.remedies] if estimate else [],
+        "needs": (estimate.needs if estimate else entry.run.estimate.needs) or None,
+    }
+
+
+def rule_fields(rule: Rule) -> Json:
+    return {"name": rule.name, "family": rule.family, "severity": rule.severity, "summary": rule.summary}

@@ -1,0 +1,66 @@
+"""Findings and the summary, for people."""
+
+import textwrap
+from collections import Counter
+from collections.abc import Iterator
+
+from click import style
+
+from preflight.core.finding import SEVERITIES
+from preflight.core.sheet import SLOTS
+from preflight.core.units import plural
+from preflight.engine.result import Report, Reported
+from preflight.report.excerpt import excerpt
+from preflight.report.safe_text import printable
+
+COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
+_WIDTH = 110
+
+
+def distinct(report: Report) -> list[Reported]:
+    """A fault in a .env that several configs share is shown once."""
+    return list({(f.rule, f.message, str(f.span or f.entry)): f for f in report.findings}.values())
+
+
+def finding_text(finding: Reported, way_past: str = "") -> str:
+    colour = COLOURS[finding.severity]
+    places = [finding, *finding.related]
+    gutter = max(len(str(place.span.line)) if place.span else 1 for place in places)
+    head = style(f"{finding.severity}[{finding.rule}]", fg=colour, bold=True)
+    lines = [f"{head}: {style(printable(finding.message), bold=True)}"]
+    lines += excerpt(places, colour, gutter) or [f"{' ' * gutter}{style('-->', fg='blue')} {printable(finding.entry)}"]
+    notes = [("why", finding.why), *(("assumed", text) for text in finding.assumptions), ("help", finding.help)]
+    for label, text in [*notes, ("to go past it", way_past)]:
+        if text:
+            lead = f"{' ' * gutter} = {label}: "
+            wrapped = textwrap.wrap(printable(text), _WIDTH - len(lead), break_long_words=False, break_on_hyphens=False)
+            lines.append(style(lead, bold=True) + f"\n{' ' * len(lead)}".join(wrapped))
+    return "\n".join(lines) + "\n"
+
+
+def notice_text(notice: str) -> str:
+    return f"{style('notice:', bold=True)} {printable(notice)}"
+
+
+def not_checked_text(report: Report) -> Iterator[str]:
+    for item in dict.fromkeys(report.not_checked):
+        flag = "--target" if item.needs.startswith("machine.") else f"--set {item.needs}=VALUE"
+        hint = f" ({flag})" if item.needs in SLOTS else ""
+        yield printable(f"not checked: {item.rule} on {item.entry}: needs {item.needs}{hint}")
+
+
+def summary(report: Report) -> str:
+    """One line. A rule counts as not checked when there is any file on which it could not be."""
+    counts = Counter(finding.severity for finding in distinct(report))
+    found = ", ".join(plural(counts[severity], severity) for severity in reversed(SEVERITIES) if counts[severity])
+    unchecked = {item.rule for item in report.not_checked}
+    subject = report.entries[0] if len(report.entries) == 1 else plural(len(report.entries), "file")
+    line = f"{found or 'No findings'} in {printable(subject)}" + (
+        f" ({report.ignored} ignored)" if report.ignored else ""
+    )
+    line += f". {plural(len(report.rules_run - unchecked), 'rule')} ran, {len(unchecked)} not checked"
+    if unchecked:
+        wants = [needs for needs, _ in Counter(item.needs for item in report.not_checked).most_common()]
+        named = [f"{needs} (--target)" if needs == "machine.gpus" else needs for needs in wants[:4]]
+        line += f" for want of {', '.join(named)}" + (f" and {len(wants) - 4} more" if len(wants) > 4 else "")
+    return line + "."

@@ -1,0 +1,141 @@
+"""Whether a run's work survives it."""
+
+from preflight import Finding, Findings, Machine, Run, rule
+from preflight.core.fact import UnknownFactError
+
+CONTAINER = "the container's own layer, which is deleted with the container"
+RAM = "held in RAM, and is lost at a restart"
+SHORT_LIVED = {"overlay": CONTAINER, "overlayfs": CONTAINER, "aufs": CONTAINER, "fuse.fuse-overlayfs": CONTAINER}
+SHORT_LIVED |= {"fuse-overlayfs": CONTAINER, "tmpfs": RAM, "ramfs": RAM}
+# Trials, where nobody has set an interval because nothing would be lost.
+TRIAL_STEPS = 100
+
+
+def _usual_interval(steps: int) -> int:
+    """Twenty saves or more, at a round number of steps."""
+    return next((interval for interval in (1000, 500, 200, 100, 50, 20, 10, 5, 2) if interval <= steps / 20), 1)
+
+
+@rule("warning")
+def first_save_too_late(run: Run) -> Findings:
+    """Nothing is saved before the last step, so a crash or a lost machine costs the whole run.
+
+    Prime makes no extra save at the end: with an interval beyond the last step, even a run that finishes leaves
+    nothing. A run of under 100 steps with the framework's default interval gets only a note.
+
+    Example, bad (-) and good (+):
+
+    ```diff 150m.toml
+      name_model = "150M"
+      type_model = "llama2"
+      [optim]
+      total_steps = 18865
+      [ckpt]
+      path = "/data/ckpt"
+    - interval = 18865
+    + interval = 500
+    ```
+
+        preflight check 150m.toml --target none
+
+    Sources:
+    - https://github.com/PrimeIntellect-ai/prime-diloco/issues/174
+    - Prime, `train.py`; transformers, `trainer_callback.py`: `DefaultFlowCallback`.
+    """
+    interval, steps = run.checkpoint.interval, run.schedule.steps
+    if interval.value is None or interval.value < steps.value or steps.value == 1:
+        return
+    if interval.value == steps.value or run.checkpoint.at_end.get(False):
+        message = f"the first checkpoint comes at the last step, {steps}"
+    else:
+        message = f"the first checkpoint is due at step {interval}, but the run ends at step {steps}"
+    yield Finding(
+        message,
+        at=[interval, steps],
+        help=interval.set_to(_usual_interval(steps.value)),
+        severity="note" if interval.origin == "default" and steps.value < TRIAL_STEPS else None,
+    )
+
+
+@rule("warning")
+def no_checkpoints(run: Run) -> Findings:
+    """The run saves no checkpoint, so its work is lost when it stops.
+
+    It is only a note where saving was switched off on purpose and the script usually writes the final model itself, as
+    with the Trainer's `save_strategy: "no"`, and for a run of under 100 steps.
+
+    Example, bad (-) and good (+):
+
+    ```diff 150m.toml
+      name_model = "150M"
+      type_model = "llama2"
+    + [ckpt]
+    + path = "/data/ckpt"
+    + interval = 500
+    ```
+
+        preflight check 150m.toml --target none
+
+    Sources:
+    - Prime, `train.py`: it saves only when `ckpt.interval` is set.
+    """
+    checkpoint, steps = run.checkpoint, run.schedule.steps
+    if checkpoint.enabled.value:
+        return
+    if checkpoint.at_end.get(False):
+        message = "no checkpoint is saved during the run, so it cannot be resumed"
+        yield Finding(message, at=[checkpoint.enabled], help=checkpoint.enabled.set_to("steps"), severity="note")
+        return
+    folder = "" if checkpoint.dir.known else f", and {checkpoint.dir.spelling} to a folder on lasting storage"
+    yield Finding(
+        "the run never saves a checkpoint",
+        at=[checkpoint.enabled, steps],
+        help=checkpoint.interval.set_to(_usual_interval(steps.get(10_000))) + folder,
+        severity="note" if steps.get(TRIAL_STEPS) < TRIAL_STEPS else None,
+    )
+
+
+@rule("warning")
+def checkpoint_storage_ephemeral(run: Run, machine: Machine) -> Findings:
+    """Checkpoints on a container's own file system, or in RAM, vanish just when they are needed.
+
+    Rented machines recreate the container when they restart. The rule is silent when the config also uploads its
+    checkpoints. It cannot tell a lasting disk from a cloud instance's scratch disk, since both look the same.
+
+    Example, bad (-) and good (+):
+
+    ```diff train.toml
+      lr = 3e-4
+      max_steps = 20000
+    - save_dir = "checkpoints"
+    + save_dir = "/data/checkpoints"
+    ```
+
+    ```diff pod.toml
+      workdir = "/workspace"
+      mounts = [{ path = "/", type = "overlay" }, { path = "/data", type = "ext4" }]
+    ```
+
+        preflight check train.toml --target pod.toml
+
+    Sources:
+    - https://github.com/PrimeIntellect-ai/prime-diloco/issues/174
+    - proc(5), on `/proc/self/mountinfo`.
+    """
+    checkpoint = run.checkpoint
+    saves_nothing = not checkpoint.enabled.get(True) and not checkpoint.at_end.get(False)
+    if saves_nothing or checkpoint.uploaded.get(False) or "://" in checkpoint.dir.value:
+        return
+    mounts = machine.mounts.value
+    mount = machine.mount_of(checkpoint.location.value)
+    if mount is None or mount.type is None:
+        raise UnknownFactError(machine.mounts.name)
+    if mount.type in SHORT_LIVED:
+        lasting = [other for other in mounts if other.type and other.type not in SHORT_LIVED]
+        roomiest = max(lasting, key=lambda other: other.free or 0, default=None)
+        where = f"lasting storage, such as {roomiest.path}" if roomiest else "a volume that outlives the container"
+        yield Finding(
+            f"checkpoints go to {checkpoint.location}, and {mount.path} ({mount.type}) is {SHORT_LIVED[mount.type]}",
+            at=[checkpoint.dir, mount.span],
+            help=f"set {checkpoint.dir.spelling} to a folder on {where}",
+        )

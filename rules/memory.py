@@ -1,0 +1,117 @@
+"""The run's memory against what its device has free."""
+
+from typing import Any
+
+from preflight import Fact, Finding, Findings, Run, rule
+from preflight.core.fact import UnknownFactError
+from preflight.core.memory import Capacity, MemoryEstimate
+from preflight.core.span import Span
+from preflight.core.units import show_size
+
+
+def remedy_advice(estimate: MemoryEstimate) -> str:
+    fits = [f"{remedy.change} (about {show_size(remedy.device_bytes)})" for remedy in estimate.remedies]
+    return "; or ".join(fits) or "shrink the run: `preflight estimate` shows what takes the memory"
+
+
+def _judged(run: Run) -> tuple[MemoryEstimate, Capacity]:
+    estimate = run.estimate.value
+    if estimate.verdict == "unknown" or estimate.capacity is None:
+        raise UnknownFactError(estimate.needs)
+    return estimate, estimate.capacity
+
+
+def _causes(run: Run, estimate: MemoryEstimate, room: Capacity) -> list[Fact[Any] | Span | None]:
+    """The batch first when it is the larger part, else the model."""
+    batch: list[Fact[Any] | Span | None] = [run.batch.token_budget, run.batch.micro, run.batch.size, run.data.seq_len]
+    model = [run.model.params, run.model.layers]
+    batch_is_larger = 2 * (estimate.parts["activations"] + estimate.parts["logits"]) > estimate.allocated
+    return [*(batch + model if batch_is_larger else model + batch), room.span]
+
+
+def _room(room: Capacity, size: int) -> str:
+    others = f", since others hold {show_size(room.held_by_others)}" if room.held_by_others > size / 20 else ""
+    return f"{show_size(size)} is free on the {room.name}{others}"
+
+
+def _advice(estimate: MemoryEstimate, room: Capacity) -> str:
+    fits_alone = room.held_by_others and estimate.device < room.free + room.held_by_others
+    if fits_alone and room.free < estimate.device and room.device == "cuda":
+        wait = "wait for the other process to end, or pick a free GPU with CUDA_VISIBLE_DEVICES"
+        return f"{wait}; or {remedy_advice(estimate)}" if estimate.remedies else wait
+    if estimate.remedies:
+        return remedy_advice(estimate)
+    return "no smaller batch fits: use LoRA, an optimizer with less state, more GPUs with sharding, or a larger device"
+
+
+@rule("error")
+def out_of_memory(run: Run) -> Findings:
+    """Even the lower bound of the run's memory is more than the device has free, so it will run out.
+
+    The lower bound takes the most favourable value of everything that is unknown or only assumed. It leaves out the
+    CUDA context, half of the activations, and any length that is only a cap. What other processes hold is counted.
+
+    Example, bad (-) and good (+):
+
+    ```diff sft.yaml
+      model_name_or_path: meta-llama/Llama-3.1-8B
+      dtype: bfloat16
+      bf16: true
+      per_device_train_batch_size: 1
+      max_length: 1024
+      learning_rate: 2.0e-5
+    + use_peft: true
+    ```
+
+        preflight check sft.yaml --target 'RTX 4090'
+
+    Sources:
+    - docs/estimate.md gives the method, and how it compares with published measurements.
+    """
+    estimate, room = _judged(run)
+    if estimate.verdict == "oom" and room.ceiling is not None:
+        has = f"the MPS cap is at most {show_size(room.ceiling)}" if room.device == "mps" else _room(room, room.ceiling)
+        yield Finding(
+            f"the run needs about {show_size(estimate.device)} and at least {show_size(estimate.low)}, but {has}",
+            at=_causes(run, estimate, room),
+            help=_advice(estimate, room),
+        )
+
+
+@rule("warning")
+def memory_tight(run: Run) -> Findings:
+    """The upper bound of the run's memory is more than the device has free, so it may run out.
+
+    When rows differ in length, that can happen hours in, at the first batch of long ones. On a Mac, `mps-no-cap` and
+    `mps-cap-too-tight` say this instead.
+
+    Example, bad (-) and good (+):
+
+    ```diff sft.yaml
+      model_name_or_path: meta-llama/Llama-3.2-1B
+      dtype: bfloat16
+      bf16: true
+      gradient_checkpointing: false
+    - per_device_train_batch_size: 8
+    + per_device_train_batch_size: 1
+    + gradient_accumulation_steps: 8
+      max_length: 2048
+    ```
+
+        preflight check sft.yaml --target 'RTX 4090'
+
+    Sources:
+    - docs/estimate.md gives the method, and how it compares with published measurements.
+    """
+    if run.hardware.device.get(None) == "mps":
+        return
+    estimate, room = _judged(run)
+    if estimate.verdict == "tight":
+        most = f" and perhaps {show_size(estimate.high)}" if estimate.high else " before activations"
+        unsharded = run.parallel.gpus.get(1) > 1 and not run.parallel.sharding.known
+        yield Finding(
+            f"the run needs about {show_size(estimate.device)}{most}, and {_room(room, room.free)}",
+            at=_causes(run, estimate, room),
+            help=_advice(estimate, room)
+            + ("; if the launcher shards it already, say so with --set parallel.sharding=full" if unsharded else ""),
+        )
