@@ -110,7 +110,7 @@ attention_backend = choice(
 optimizer = choice(
     {
         "adamw-8bit": r"(bitsandbytes\.optim\.|bnb[._]|ao_)?(paged_?)?adamw?(_bnb|_torch)?[-_]?8bit",
-        "adamw": r"(torch\.optim\.)?(fused|decoupled)?_?adamw?(_torch|_hf|_apex)?(_fused)?",
+        "adamw": r"(torch\.optim\.)?(fused|decoupled|paged)?_?adamw?(_torch|_hf|_apex)?(_fused|_32bit)?",
         "adafactor": r"(torch\.optim\.|transformers\.)?adafactor",
         "lion": r"(decoupled_)?lionw?(_32bit)?",
         "sgd": r"(torch\.optim\.)?sgd",

@@ -4,6 +4,7 @@ Such a file belongs to a script, which adds keys and may change defaults. So a d
 Trainer and TRL, or between their releases, is only assumed.
 """
 
+import re
 from dataclasses import replace
 
 from preflight.core import values
@@ -85,7 +86,9 @@ def _backend(raw: object) -> str:
     try:
         return values.attention_backend(raw)
     except ValueError:
-        return "other"  # kernels can be registered under any name
+        if re.fullmatch(r"[\w|]+|[\w.-]+/\S+", str(raw), re.ASCII):  # a registered name, or a kernel on the Hub
+            return "other"
+        raise ValueError("expected eager, sdpa, flash_attention_2 or another kernel's name") from None
 
 
 def _trainer(document: Document) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 from preflight.core.machine import Gpu, Machine
 from preflight.core.sheet import SLOTS
-from preflight.core.units import GIB, MIB, parse_size
+from preflight.core.units import MIB, parse_size
 
 # What training runs depend on. The rest of an environment is nobody's business in a file that gets shared.
 PACKAGES = (
@@ -62,7 +62,8 @@ def _known(**pairs: Any) -> dict[str, Any]:
 def _size(size: int | None) -> str | None:
     if size is None:
         return None
-    return f"{size // GIB} GiB" if size % GIB == 0 else f"{size // MIB} MiB"
+    mib = size // MIB
+    return f"{mib // 1024} GiB" if mib % 1024 == 0 else f"{mib} MiB"
 
 
 def _pairs(table: dict[str, Any]) -> str:

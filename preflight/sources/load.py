@@ -13,6 +13,7 @@ from preflight.sources.env import parse_env
 from preflight.sources.errors import MAX_BYTES, ParseError, UnreadableError, too_deep
 
 _FORMATS = {".toml": "toml", ".yaml": "yaml", ".yml": "yaml", ".json": "json", ".jsonc": "json", ".env": "env"}
+_INVISIBLE = {"\u00a0": "a no-break space", "\u200b": "a zero-width space"}
 _BOMS = ((codecs.BOM_UTF8, "utf-8-sig"), (codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"))
 
 
@@ -37,12 +38,22 @@ def parse(source: Source, format: str, variables: Mapping[str, str] | None = Non
         # A parser's library is imported only when a file needs it.
         return Document(source, format, import_module(f"preflight.sources.{format}").parse(source))
     except ParseError as error:
-        problem = Problem(error.message, source.point(error.offset))
+        place = source.point(error.offset)
+        problem = Problem(error.message + _invisible_cause(place), place)
         return Document(source, format, Node({}, Span(source, 0, 0)), (problem,))
     except RecursionError:
         raise too_deep() from None
     except ValueError as error:  # Python's own limit on the digits of an integer
         raise UnreadableError("it holds a number too long to read") from error
+
+
+def _invisible_cause(place: Span) -> str:
+    """Text pasted from a web page holds characters that no excerpt shows. YAML notices them a line late."""
+    for number in range(place.line, max(0, place.line - 2), -1):
+        for character, name in _INVISIBLE.items():
+            if character in place.source.line(number):
+                return f" (line {number} holds {name})"
+    return ""
 
 
 def _read_text(path: str | Path) -> str:

@@ -22,6 +22,8 @@ def parse(source: Source) -> Node:
     try:
         roots = list(_Builder(source).documents())
     except yaml.MarkedYAMLError as error:
+        if "depth" in str(error.problem):  # libyaml's own limit, met while it looks ahead
+            raise too_deep() from None
         raise _located(error) from None
     except yaml.reader.ReaderError as error:
         character = error.character if isinstance(error.character, str) else chr(error.character)

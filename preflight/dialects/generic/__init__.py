@@ -15,10 +15,13 @@ from preflight.dialects.unsupported import framework_of
 
 # Inference and serving configs have batches, lengths and models too, but none of these.
 _ONLY_IN_TRAINING = frozenset({"optim.lr", "optim.name", "schedule.warmup_steps", "batch.accumulation"})
+_BATCH_SIZES = frozenset({"batch.micro", "batch.size", "batch.total"})
 _OTHER_RATES = r"base_(lr|learning_rate)|lr0|blr"
 
 
 def recognises(document: Document) -> bool:
+    if document.has("distributed_type"):  # accelerate's launcher settings
+        return False
     leaves = leaves_of(document)
     facts = set(_candidates(leaves, SPELLINGS))
     if any(leaf.matches(_OTHER_RATES) for leaf in leaves):
@@ -26,6 +29,8 @@ def recognises(document: Document) -> bool:
     groups = {name.partition(".")[0] for name in facts}
     if "optim.lr" in facts:
         return len(facts) >= 2
+    if "batch.accumulation" in facts and facts & _BATCH_SIZES:
+        return True
     trains = facts & _ONLY_IN_TRAINING or any(leaf.matches(".*", TRAINING.removesuffix("|run")) for leaf in leaves)
     return bool(trains or "schedule.epochs" in facts) and "batch" in groups and len(groups) >= 2
 

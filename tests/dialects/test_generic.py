@@ -1,0 +1,79 @@
+import json
+
+import pytest
+import tomli
+import yaml
+
+from helpers import BILLION, cli, facts, findings, write
+
+UNKNOWN = object()
+
+
+@pytest.mark.parametrize(
+    ("keys", "name", "value"),
+    [
+        ("optimizer: {args: {LR: 1e-4}}", "optim.lr", 1e-4),
+        ("train: {learningRate: 1e-4, min_lr: 1e-5, lr_decay: 0.1}", "optim.lr", 1e-4),
+        ("encoder: {lr: 1e-4}\nhead: {lr: 1e-3}", "optim.lr", UNKNOWN),
+        ("base_lr: 1e-4", "optim.lr", UNKNOWN),
+        ("vars: {n: 512}\nseq_len: ${vars.n}", "data.seq_len", 512),
+        ("seq_len: ${oc.env:N}", "data.seq_len", UNKNOWN),
+        ("filter_conf: {max_length: 40960}", "data.seq_len", UNKNOWN),
+        ("batch_size: 32", "batch.micro", UNKNOWN),
+        ("batch_size: 32\neval: {batch_size: 64}", "batch.size", 32),
+        ("batch_size_per_gpu: 32", "batch.micro", 32),
+        ("batch_size_per_gpu: 38400\nbatch_size_type: frame", "batch.micro", UNKNOWN),
+        ("data: {max_tokens: 8192, max_len: 512}", "batch.token_budget", 8192),
+        ("train: {max_tokens: 3000000000, seq_len: 512}", "batch.token_budget", UNKNOWN),
+        ("generation: {max_tokens: 8192}\nseq_len: 512", "batch.token_budget", UNKNOWN),
+        ("max_duration: 4800ba", "schedule.steps", 4800),
+        ("max_duration: 2ep", "schedule.steps", UNKNOWN),
+        ("max_steps: 900\nsave_every: 100", "checkpoint.interval", 100),
+        ("epochs: 90\nsave_every: 100", "checkpoint.interval", UNKNOWN),
+        ("max_steps: 1000\nwarmup: 0.01", "schedule.warmup_steps", 10),
+        ("epochs: 90\nwarmup: 5", "schedule.warmup_steps", UNKNOWN),
+        ("output_dir: a\nsave_dir: b", "checkpoint.dir", "b"),
+        ("num_layers: 2\nhidden_size: 512", "model.params", UNKNOWN),
+        ("precision: bf16", "precision.weights", "fp32"),
+        ("precision: bf16-true", "precision.weights", "bf16"),
+        ("fp16: {enabled: true}", "precision.compute", "fp16"),
+        ("seq_len: 512", "data.varying", False),
+        ("max_len: 512", "data.varying", UNKNOWN),
+        ("group_by_length: true", "data.varying", True),
+        ("", "memory.checkpointing", False),
+        ("recompute_layers: 3", "memory.checkpointing", UNKNOWN),
+        ("method: lora", "lora.rank", UNKNOWN),
+        ("lora: {enabled: false, r: 8}", "lora.rank", None),
+        ("model: {backbone: google/flan-t5-base}", "model.pretrained", True),
+    ],
+)
+def test_keys(keys, name, value):
+    config = write("a.yaml", f"{keys}\nglobal_batch_size: 64\ngrad_accum_steps: 1")
+    assert facts(config).get(name, UNKNOWN) == value
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "services: {web: {image: nginx}}",
+        "jobs: {test: {steps: [{run: make}]}}",
+        "model: llama\nbatch_size: 8\nmax_tokens: 512\ndevice: cuda",
+        "{architectures: [X], hidden_size: 64, num_hidden_layers: 2, num_attention_heads: 2, torch_dtype: float16}",
+        "distributed_type: DEEPSPEED\nmixed_precision: bf16\ndeepspeed_config: {gradient_accumulation_steps: 4}",
+        "- lr: 1\n- epochs: 2",
+        "",
+    ],
+)
+def test_other_files_are_no_training_configs(text):
+    result = cli("check", write("a.yaml", text))
+    assert result.exit_code == 2
+    assert "does not look like a training config" in result.stderr
+
+
+def test_the_three_formats_give_the_same_findings():
+    text = BILLION.replace("3e-5", "3e-3")
+    data = tomli.loads(text)
+    files = write("a.toml", text), write("a.yaml", yaml.safe_dump(data)), write("a.json", json.dumps(data))
+    messages = [[finding["message"] for finding in findings(file, target="1xH100").values()] for file in files]
+    assert messages[0]
+    assert messages[0] == messages[1] == messages[2]

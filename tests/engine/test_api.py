@@ -1,0 +1,29 @@
+import subprocess
+import sys
+
+import pytest
+
+import preflight
+from helpers import FIXTURES, write
+
+
+def test_check_from_python():
+    report = preflight.check(FIXTURES / "prime/150m.toml", target="4xH100", ignore=["checkpoint"])
+    assert [(finding.rule, finding.severity, finding.line) for finding in report.findings] == [
+        ("batch-in-tokens", "warning", 11)
+    ]
+    assert (report.failed(), report.failed(strict=True)) == (False, True)
+
+
+def test_nothing_to_check_is_never_a_pass():
+    with pytest.raises(preflight.PreflightError, match="no training config"):
+        preflight.check(write("compose.yaml", "services: {}"))
+
+
+def test_a_check_imports_nothing_heavy():
+    code = f"""
+import sys, preflight.cli
+preflight.check({str(FIXTURES / "prime/150m.toml")!r}, target="4xH100")
+print([name for name in ("torch", "pydantic", "psutil", "pynvml", "yaml") if name in sys.modules])
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

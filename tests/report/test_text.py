@@ -1,0 +1,74 @@
+import pytest
+
+from helpers import FIXTURES, cli, spawn, write
+
+EXPECTED = """\
+warning[batch-in-tokens]: `optim.batch_size` counts sequences: 524,288 of 1,024 tokens each is 537M tokens a step
+  --> 150m.toml:11:14
+   |
+11 | batch_size = 524288 # half a million tokens, as in the GPT-3 paper
+   |              ^^^^^^
+20 | seq_length = 1024
+   |              ---- the longest row in tokens
+   = why: Papers give batch sizes in tokens, but this key counts sequences, so each step is far larger than
+          was meant.
+   = help: set `optim.batch_size` to 512, which is 524,288 tokens
+
+1 warning in 150m.toml. 1 rule ran, 1 not checked for want of machine.mounts.
+"""
+
+
+def test_a_finding_and_the_summary():
+    config = write("150m.toml", (FIXTURES / "prime/150m.toml").read_text())
+    assert (
+        cli("check", config, "--target", "4xH100", "--select", "batch,checkpoint-storage-ephemeral").stdout == EXPECTED
+    )
+
+
+def test_verbose_lists_what_was_not_checked():
+    text = cli("check", FIXTURES / "prime/150m.toml", "--target", "none", "-v").stdout
+    assert "not checked: out-of-memory on" in text
+    assert "needs machine.gpus (--target)" in text
+
+
+def test_a_fault_in_a_shared_env_file_is_shown_once():
+    configs = [write(f"{name}.toml", "lr = 1e-3\nepochs = 3") for name in "ab"]
+    text = cli("check", *configs, FIXTURES / "mac/half-capped.env", "--target", "none").stdout
+    assert text.count("error[mps-watermark-pair]") == 1
+    assert "1 error in 2 files" in text
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.env", "WANDB_API_KEY=hunter2hunter2\nPYTORCH_MPS_HIGH_WATERMARK_RATIO=0.6"),
+        ("a.env", 'HF_TOKEN="hunter2hunter2'),
+        ("a.env", "HF_TOKEN hunter2hunter2"),
+        ("a.json", '{"hub_token": "hunter2hunter2", "lr": 1e-3, "max_steps": 9, "save_steps": 9}'),
+    ],
+)
+def test_secrets_are_not_shown(name, text):
+    checked = cli("check", write(name, text), "--target", "none").output
+    assert f"--> {name}" in checked
+    assert "hunter2" not in checked + cli("show", name, "--target", "none").output
+
+
+def test_text_from_a_file_cannot_drive_the_terminal():
+    config = write("a.env", "PYTORCH_MPS_HIGH_WATERMARK_RATIO=0.6 # \x1b]0;title\x07")
+    assert "\x1b]" not in spawn("check", config, "--target", "none", FORCE_COLOR="1").stdout
+
+
+def test_colour_follows_the_environment():
+    arguments = ("check", FIXTURES / "prime/150m.toml", "--target", "none")
+    assert "\x1b[" in spawn(*arguments, FORCE_COLOR="1").stdout
+    assert "\x1b[" not in spawn(*arguments, FORCE_COLOR="1", NO_COLOR="1").stdout
+
+
+def test_carets_stay_under_the_value_on_a_long_or_wide_line():
+    config = write(
+        "a.json", '{"note": "' + "x" * 500 + '", "lr": 1e-3, "max_steps": 900, "名前": 1, "save_steps": 999}'
+    )
+    lines = cli("check", config, "--target", "none").stdout.splitlines()
+    carets = next(number for number, line in enumerate(lines) if "^" in line)
+    assert lines[carets].index("^^^") == lines[carets - 1].index("999") + len("名前")
+    assert len(lines[carets - 1]) < 120

@@ -1,0 +1,75 @@
+import pytest
+
+from helpers import findings, write
+
+SHAPES, PADDED, SWITCH = "cudnn-attention-varying-shapes", "cudnn-attention-padded-bf16", "cudnn-switch-ignored"
+
+
+def fired(keys="", *, env="", torch=None, target="4xH100", model="Qwen/Qwen2.5-0.5B", more=()):
+    config = write("a.yaml", f"model_name_or_path: {model}\nlearning_rate: 2.0e-5\nbf16: true\nmax_length: 512\n{keys}")
+    version = ["--set", f"packages.torch={torch}"] if torch else []
+    return findings(config, write("a.env", env), "--select", "attention", *version, *more, target=target)
+
+
+def test_the_target_alone_is_enough_and_the_versions_are_named():
+    found = fired()
+    assert set(found) == {SHAPES, PADDED}
+    assert "torch 2.11 and later" in found[SHAPES]["message"]
+
+
+@pytest.mark.parametrize(
+    ("torch", "fires"),
+    [
+        *((version, False) for version in ("2.4.1", "2.5.1", "2.8.0", "2.9.1+cu128", "2.10.0", "2.10.0+cu128")),
+        *((version, True) for version in ("2.5.0", "2.10.0+cu130", "2.11.0+cu128", "2.14.1", "2.15.0.dev20261201")),
+    ],
+)
+def test_by_version(torch, fires):
+    assert (SHAPES in fired(torch=torch)) is fires
+
+
+@pytest.mark.parametrize(("target", "fires"), [("H200", True), ("B200", True), ("A100", False), ("RTX 5090", False)])
+def test_by_card(target, fires):
+    assert (SHAPES in fired(target=target)) is fires
+
+
+@pytest.mark.parametrize(
+    ("keys", "rules"),
+    [
+        ("attn_implementation: flash_attention_2", set()),
+        ("packing: true", set()),
+        ("bf16: false", set()),
+        ("bf16: false\nfp16: true", {SHAPES}),
+        ("per_device_train_batch_size: 1", {SHAPES}),
+        ("pad_to_max_length: true", {PADDED}),
+        ("pad_to_multiple_of: 128", {PADDED}),
+        ("pad_to_multiple_of: 8", {SHAPES, PADDED}),
+    ],
+)
+def test_by_batch(keys, rules):
+    assert set(fired(keys)) == rules
+
+
+def test_from_2_12_a_dropout_of_a_tenth_keeps_cudnn_out():
+    assert fired(model="FacebookAI/roberta-large", torch="2.11.0")
+    assert not fired(model="FacebookAI/roberta-large", torch="2.12.0")
+
+
+@pytest.mark.parametrize(
+    ("env", "torch", "rules"),
+    [
+        ("TORCH_CUDNN_SDPA_DEPRIORITIZED=1", None, set()),
+        ("TORCH_CUDNN_SDPA_DEPRIORITIZED=1\nTORCH_CUDNN_SDPA_ENABLED=0", None, set()),
+        ("TORCH_CUDNN_SDPA_ENABLED=0", "2.8.0", set()),
+        ("TORCH_CUDNN_SDPA_ENABLED=0", None, {SHAPES, PADDED, SWITCH}),
+        ("TORCH_CUDNN_SDPA_DEPRIORITIZED=true", None, {SHAPES, PADDED, SWITCH}),
+        ("TORCH_CUDNN_SDPA_DEPRIORITIZED=1", "2.5.0", {SHAPES, PADDED, SWITCH}),
+    ],
+)
+def test_switches(env, torch, rules):
+    assert set(fired(env=env, torch=torch)) == rules
+
+
+def test_a_fix_in_code_can_be_recorded():
+    assert "enable_cudnn_sdp(False)" in fired(torch="2.5.0")[SHAPES]["help"]
+    assert not fired(more=["--set", "attention.cudnn=false"])

@@ -1,0 +1,49 @@
+"""Each rule's page is true: its bad example fires, and its good one is checked and stays quiet."""
+
+import re
+import shlex
+
+import pytest
+import tomli
+
+from helpers import as_json, write
+from preflight import Environment, Run, Trial
+from preflight.engine.registry import load_rules
+
+RULES = load_rules()
+
+
+def example_files(page, side):
+    dropped = "+" if side == "bad" else "-"
+    blocks = re.findall(r"```diff (\S+)\n(.*?)```", page, re.DOTALL)
+    return {
+        name: "".join(f"{line[2:]}\n" for line in body.splitlines() if line[:1] != dropped) for name, body in blocks
+    }
+
+
+def fires(rule, side):
+    files = example_files(rule.page, side)
+    if "trial.toml" in files:  # measurements that no CPU can be made to give
+        subjects = {Trial: Trial(**tomli.loads(files["trial.toml"])), Run: Run("generic", Environment())}
+        return bool(list(rule.function(*(subjects[kind] for kind in rule.parameters))))
+    for name, text in files.items():
+        write(name, text)
+    (command,) = re.findall(r"(?m)^    preflight (.*)$", rule.page)
+    answer = as_json(*shlex.split(command))
+    assert rule.name not in [item["rule"] for item in answer["not_checked"]]
+    if side == "good":
+        assert "error" not in [finding["severity"] for finding in answer["findings"]]
+    own = [finding for finding in answer["findings"] if finding["rule"] == rule.name]
+    assert all(finding["severity"] == rule.severity and finding["help"] for finding in own)
+    return bool(own)
+
+
+@pytest.mark.parametrize("name", RULES)
+@pytest.mark.parametrize("side", ["bad", "good"])
+def test_example(name, side):
+    assert fires(RULES[name], side) is (side == "bad")
+
+
+@pytest.mark.parametrize("name", RULES)
+def test_the_page_names_its_sources(name):
+    assert re.search(r"\nSources:\n- \S", RULES[name].page)
