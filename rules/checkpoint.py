@@ -21,7 +21,8 @@ def first_save_too_late(run: Run) -> Findings:
     """Nothing is saved before the last step, so a crash or a lost machine costs the whole run.
 
     Prime makes no extra save at the end: with an interval beyond the last step, even a run that finishes leaves
-    nothing. A run of under 100 steps with the framework's default interval gets only a note.
+    nothing. It is only a note for a run of one epoch that saves each epoch, and for one of
+    under 100 steps with the framework's default interval.
 
     Example, bad (-) and good (+):
 
@@ -43,6 +44,18 @@ def first_save_too_late(run: Run) -> Findings:
     - Prime, `train.py`; transformers, `trainer_callback.py`: `DefaultFlowCallback`.
     """
     interval, steps = run.checkpoint.interval, run.schedule.steps
+    if not run.checkpoint.enabled.get(True):
+        return
+    if (every := run.checkpoint.interval_epochs).known and not interval.get(None):
+        epochs = run.schedule.epochs
+        if not steps.known and every.value >= epochs.value > 0:
+            yield Finding(
+                f"the first checkpoint is due after epoch {every}, and the run ends after {epochs}",
+                at=[every, epochs],
+                help=every.set_to(1) if every.value > 1 else "save by steps instead, if an epoch takes long",
+                severity=None if every.value > 1 else "note",
+            )
+        return
     if interval.value is None or interval.value < steps.value or steps.value == 1:
         return
     if interval.value == steps.value or run.checkpoint.at_end.get(False):
@@ -61,8 +74,8 @@ def first_save_too_late(run: Run) -> Findings:
 def no_checkpoints(run: Run) -> Findings:
     """The run saves no checkpoint, so its work is lost when it stops.
 
-    It is only a note where saving was switched off on purpose and the script usually writes the final model itself, as
-    with the Trainer's `save_strategy: "no"`, and for a run of under 100 steps.
+    It is only a note where saving was switched off on purpose, as with the Trainer's `save_strategy: "no"`, and for a
+    run of under 100 steps.
 
     Example, bad (-) and good (+):
 
@@ -82,9 +95,11 @@ def no_checkpoints(run: Run) -> Findings:
     checkpoint, steps = run.checkpoint, run.schedule.steps
     if checkpoint.enabled.value:
         return
-    if checkpoint.at_end.get(False):
+    if checkpoint.enabled.origin != "default":
+        is_strategy = "strategy" in checkpoint.enabled.spelling
         message = "no checkpoint is saved during the run, so it cannot be resumed"
-        yield Finding(message, at=[checkpoint.enabled], help=checkpoint.enabled.set_to("steps"), severity="note")
+        advice = checkpoint.enabled.set_to("steps" if is_strategy else True)
+        yield Finding(message, at=[checkpoint.enabled], help=advice, severity="note")
         return
     folder = "" if checkpoint.dir.known else f", and {checkpoint.dir.spelling} to a folder on lasting storage"
     yield Finding(

@@ -1,6 +1,7 @@
 """Devices that are absent or broken."""
 
 from preflight import Environment, Finding, Findings, Machine, Run, rule
+from preflight.machine.visible import VISIBLE_DEVICES
 
 
 @rule("error")
@@ -61,15 +62,14 @@ def device_missing(run: Run, machine: Machine) -> Findings:
     device = run.hardware.device
     if device.value == "cpu" or any(gpu.device == device.value for gpu in machine.gpus.value):
         return
-    present = machine.gpus.value[0].device if machine.gpus.value else None
-    if machine.gpus.key == "CUDA_VISIBLE_DEVICES" and present is None:
-        cause, advice = (
-            "CUDA_VISIBLE_DEVICES hides every GPU",
-            "unset CUDA_VISIBLE_DEVICES, or list indices such as 0,1",
-        )
+    present = machine.gpus.value[0].device if machine.gpus.value else "cpu"
+    advice = f"use a machine with a {device} device" + (f", or {device.set_to(present)}" if device.key else "")
+    if present != "cpu":
+        cause = f"this machine has only {present}"
+    elif machine.gpus.key == VISIBLE_DEVICES:
+        cause, advice = f"{VISIBLE_DEVICES} hides every GPU", f"unset {VISIBLE_DEVICES}, or list indices such as 0,1"
+    elif machine.gpus.key:
+        cause, advice = f"the job sees no GPU numbered {run.hardware.index}", device.set_to(device.value)
     else:
-        cause = f"this machine has only {present}" if present else "this machine has no GPU"
-        advice = f"use a machine with a {device} device" + (
-            f", or {device.set_to(present or 'cpu')}" if device.key else ""
-        )
+        cause = "this machine has no GPU"
     yield Finding(f"the run needs a {device} device, but {cause}", at=[device, machine.gpus], help=advice)

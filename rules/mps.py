@@ -11,8 +11,13 @@ from preflight_rules.memory import remedy_advice
 
 
 def _may_use_mps(run: Run, machine: Machine) -> bool:
-    """Elsewhere the variables are never read. Where they are set and nothing says otherwise, a Mac is meant."""
-    return run.hardware.device.get("mps") == "mps" and (machine.local or machine.os.get("macos") == "macos")
+    """Elsewhere the variables are never read. A file that sets them is meant for a Mac, wherever it is checked."""
+    in_a_file = any(run.env.get(name).span for name in (HIGH, LOW))
+    if run.hardware.device.get("mps") != "mps":
+        return False
+    if machine.local and (in_a_file or run.hardware.device.known):
+        return True
+    return machine.os.get("macos") == "macos"
 
 
 def _trains_on_mac(run: Run, machine: Machine) -> bool:

@@ -99,10 +99,10 @@ def finetune_lr(run: Run) -> Findings:
     lr = run.optim.lr
     if not run.model.pretrained.value or lr.value <= 3e-4 or run.optim.name.value not in ADAM_LIKE:
         return
+    if run.model.frozen.value:  # a head, a prompt or a few layers take rates of their own
+        return
     if run.lora.rank.value:
         limit, usual, what = 3e-3, 2e-4, "LoRA"
-    elif run.model.frozen.value:  # a head or a few layers take rates of their own
-        return
     else:
         params = run.model.params.get(0) if lr.value > 1e-3 else run.model.params.value
         limit, usual, what = 3e-4 if params >= 1e9 else 1e-3, 2e-5, "a full fine-tune"

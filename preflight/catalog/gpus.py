@@ -28,7 +28,7 @@ def gpu_names() -> list[str]:
 
 def size_in(name: str) -> int | None:
     match = _SIZE.search(name)
-    return round(float(match[1]) * GIB) if match else None
+    return (round(float(match[1]) * GIB) or None) if match else None
 
 
 def is_unified(name: str) -> bool:

@@ -45,6 +45,7 @@ class Optim(Group):
     prefix = "optim"
     name = Slot(values.optimizer, "the optimizer")
     fused = Slot(flag, "the fused optimizer switch")
+    paged = Slot(flag, "whether the optimizer's state may spill to the host")
     lr = Slot(number, "the peak learning rate")
     eps = Slot(number, "the optimizer's epsilon")
 
@@ -110,12 +111,14 @@ class Parallel(Group):
 class Hardware(Group):
     prefix = "hardware"
     device = Slot(values.device, "the device")
+    index = Slot(whole, "the one GPU that the config names")
 
 
 class Checkpoint(Group):
     prefix = "checkpoint"
     enabled = Slot(flag, "whether checkpoints are saved during the run")
     interval = Slot(optional(count), "the steps between checkpoints")
+    interval_epochs = Slot(count, "the epochs between checkpoints")
     at_end = Slot(flag, "whether the last step is saved regardless")
     dir = Slot(text, "the checkpoint folder")
     location = Slot(text, "the checkpoint folder as an absolute path")

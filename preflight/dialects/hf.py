@@ -10,7 +10,15 @@ from dataclasses import replace
 from preflight.core import values
 from preflight.core.document import Document
 from preflight.core.fact import Fact, assume, derive
-from preflight.dialects.reader import FROZEN_WORDS, LORA_WORDS, QUANTIZATION_WORDS, Key, Reader, restate
+from preflight.dialects.reader import (
+    FROZEN_WORDS,
+    LORA_WORDS,
+    QUANTIZATION_WORDS,
+    SHRINKING_BATCH_WORDS,
+    Key,
+    Reader,
+    restate,
+)
 from preflight.dialects.unsupported import framework_of
 
 KEYS = (
@@ -22,12 +30,17 @@ KEYS = (
     Key("data.pad_multiple", "pad_to_multiple_of"),
     Key("optim.name", "optim", "adamw"),
     Key("optim.fused", "optim", parse=lambda raw: "fused" in str(raw)),
+    Key("optim.paged", "optim", False, lambda raw: "paged" in str(raw)),
     Key("optim.lr", "learning_rate"),
     Key("optim.eps", "adam_epsilon", 1e-8),
-    Key("schedule.epochs", "num_train_epochs"),
+    Key("schedule.epochs", "num_train_epochs", parse=lambda raw: _number_or_off(raw)),
     Key("precision.weights", "dtype torch_dtype"),
     Key("attention.backend", "attn_implementation", parse=lambda raw: _backend(raw)),
-    Key("memory.checkpointing", "gradient_checkpointing activation_checkpointing"),
+    Key(
+        "memory.checkpointing",
+        "gradient_checkpointing activation_checkpointing use_gradient_checkpointing",
+        parse=lambda raw: raw in ("unsloth", "offload") or values.flag(raw),
+    ),
     Key("lora.targets", "lora_target_modules target_modules"),
     Key("checkpoint.dir", "output_dir"),
     Key("checkpoint.uploaded", "push_to_hub", False),
@@ -102,7 +115,8 @@ def _trainer(document: Document) -> str:
 
 def _read_model(reader: Reader) -> None:
     run = reader.run
-    run.model.pretrained = derive(lambda _: True, run.model.name)
+    scratch = reader.get("from_scratch train_from_scratch random_init", values.flag)
+    run.model.pretrained = restate(scratch, False) if scratch.get(False) else derive(lambda _: True, run.model.name)
     switch = reader.get("use_peft use_lora", values.flag)
     rank = reader.get("lora_r lora_rank", values.whole, 16)
     rank = restate(rank, rank.get(0) or 16)
@@ -118,7 +132,10 @@ def _read_model(reader: Reader) -> None:
         run.model.quantized_bits = stated
     elif reader.hints_at(QUANTIZATION_WORDS) or reader.hints_at("qlora", in_names=True):
         run.model.quantized_bits = assume(4, "quantisation is named, but not by `load_in_4bit`")
-    reader.defaults({"model.quantized_bits": None} | ({} if reader.hints_at(FROZEN_WORDS) else {"model.frozen": False}))
+    reader.defaults(
+        {"model.quantized_bits": None}
+        | ({} if reader.hints_at(FROZEN_WORDS, in_names=True) else {"model.frozen": False})
+    )
 
 
 def _read_schedule(reader: Reader) -> None:
@@ -141,6 +158,10 @@ def _read_schedule(reader: Reader) -> None:
         )
 
 
+def _number_or_off(raw: object) -> float:
+    return 0.0 if str(raw).startswith("-") else values.number(raw)
+
+
 def _steps_or_off(raw: object) -> int:
     return 0 if str(raw).startswith("-") else values.whole(raw)
 
@@ -153,10 +174,12 @@ def _read_saving(reader: Reader) -> None:
     choices = values.choice({"no": "false", "steps": "steps", "epoch": "epoch", "best": "best"})
     strategy = reader.get("save_strategy", choices, "steps")
     checkpoint.enabled = restate(strategy, strategy.get("") != "no")
+    if strategy.get("") == "epoch":
+        checkpoint.interval_epochs = restate(strategy, 1)
     if strategy.get("steps") != "steps":
         checkpoint.interval = restate(strategy, None)
     elif strategy.known:
-        every = reader.get("save_steps", lambda raw: 0.0 if str(raw).startswith("-") else values.number(raw), 500.0)
+        every = reader.get("save_steps", _number_or_off, 500.0)
         if every.get(1) >= 1:
             checkpoint.interval = restate(every, int(every.get(1)))
         elif every.value:  # a share of the run
@@ -174,7 +197,8 @@ def _read_precision(reader: Reader, trainer: str) -> None:
     elif trainer != "trainer" and not switches["bf16"].known:
         precision.compute = assume("bf16", "TRL's default", "bf16")
     else:
-        fallback = precision.weights.get("fp32")
+        needs_half = reader.run.attention.backend.get("") == "flash"
+        fallback = precision.weights.get("bf16" if needs_half else "fp32")
         precision.compute = assume(fallback, "neither `bf16` nor `fp16` is on, though a launcher may set one", "bf16")
     for key in ("use_flash_attn", "use_flash_attention_2"):
         if (switch := reader.get(key, values.flag)).get(False):
@@ -185,6 +209,8 @@ def _read_precision(reader: Reader, trainer: str) -> None:
 
 def _read_rows(reader: Reader, trainer: str) -> None:
     run = reader.run
+    if reader.hints_at(SHRINKING_BATCH_WORDS):
+        run.batch.micro = run.batch.micro.assumed("the Trainer shrinks the batch until it fits")
     run.batch.paired = assume(True, "it has preference keys") if trainer == "preference" else Fact(False, "default")
     run.memory.reference_model = Fact(False, "default")
     if trainer == "preference" or (trainer == "online" and reader.get("beta", values.number, 0.0).get(0.0) > 0):

@@ -18,7 +18,8 @@ T = TypeVar("T")
 NO_DEFAULT: Any = object()
 LORA_WORDS = r"(?<![a-z])(q?[ld]ora|peft|adapters?)(?![a-z])"
 QUANTIZATION_WORDS = r"quant|bnb|qlora|bits?$"
-FROZEN_WORDS = r"freez|frozen|spectrum|trainable"
+FROZEN_WORDS = r"freez|frozen|spectrum|trainable|(prefix|prompt|p)_?tuning|pre_seq_len|virtual_tokens|probe"
+SHRINKING_BATCH_WORDS = r"auto_(find|scale)_batch|auto_?batch"
 
 _REFERENCE = re.compile(r"\$\{([\w.-]+)\}")
 _PLACEHOLDER = re.compile(r"|auto|none|null|\?\?\?|<.*>|.*(\$[{(\w]|\{\{).*", re.IGNORECASE | re.DOTALL)

@@ -72,27 +72,32 @@ def prepare(run: Run, machine: Machine, limits: Limits) -> Preparation:
     cap = min(free, limits.memory or free)
     if not run.parallel.sharding.known and work.gpus > 1 and sum(peak(work).values()) > cap:
         work = replace(work, sharding="full")
-    share = _layer_share(work, differences)
+    shares = _shares(work, differences)
+    # State that the real optimizer can page out, or that we know nothing about, must not count against the run.
+    if run.optim.paged.get(False) or work.optimizer == "other":
+        work = replace(work, optimizer="other", paged=True)
+    if work.frozen and not work.lora_rank:
+        differences.append("which weights are frozen is unknown, so only its norms train")
     least = sum(peak(replace(work, fused=True), constants.LEANEST_ACTIVATIONS).values())
     refusal = f"it needs at least {show_size(least)}, and {show_size(cap)} can be spared" if least > cap else None
     if work.reference_model and not work.lora_rank:
         differences.append("it holds no reference model")
-    return Preparation(_plan(run, work, cap, share, limits), tuple(differences), refusal)
+    return Preparation(_plan(run, work, cap, shares, limits), tuple(differences), refusal)
 
 
-def _layer_share(work: Workload, differences: list[str]) -> float:
-    """Layers that reuse each other's weights keep the activations and the compute of the whole, on less state."""
-    share = 1.0
-    if work.sharding != "none" or work.model_split > 1:
-        share /= work.model_split if work.sharding == "none" else work.gpus
-        differences.append(f"it holds one GPU's share of the layers' state (1/{1 / share:.0f}), and sends nothing")
+def _shares(work: Workload, differences: list[str]) -> tuple[float, float]:
+    """Of the layers and of the vocabulary. Reused weights keep the whole model's activations, on less state."""
+    shards = work.model_split if work.sharding == "none" else work.gpus
+    if shards > 1:
+        differences.append(f"it holds one GPU's share of the state (1/{shards}), and sends nothing")
+    packing = 1.0
     if work.quantized_bits:
-        share *= min(1, work.quantized_bits / 8 / BYTES[work.weights])
+        packing = min(1, work.quantized_bits / 8 / BYTES[work.weights])
         differences.append(f"fewer unquantised weights of the same size stand in for {work.quantized_bits}-bit ones")
-    return share
+    return packing / shards, 1 / shards
 
 
-def _plan(run: Run, work: Workload, cap: int, layer_share: float, limits: Limits) -> Plan:
+def _plan(run: Run, work: Workload, cap: int, shares: tuple[float, float], limits: Limits) -> Plan:
     shape = asdict(work.shape)
     if work.shape.heads % work.shape.kv_heads:
         shape["kv_heads"] = work.shape.heads
@@ -100,12 +105,15 @@ def _plan(run: Run, work: Workload, cap: int, layer_share: float, limits: Limits
     return Plan(
         **shape,
         device=work.device,
+        gpu_index=run.hardware.index.get(0),
         memory_cap=cap,
         steps=limits.steps,
         shapes=_shapes(run, work),
         padded=run.data.padded.get(False),
         accumulates=work.accumulates,
-        layer_share=layer_share,
+        layer_share=shares[0],
+        vocab_share=shares[1],
+        frozen=work.frozen or bool(work.quantized_bits),
         qk_norm=run.model.qk_norm.get(False),
         lora_rank=work.lora_rank,
         lora_everywhere=adapts_more,

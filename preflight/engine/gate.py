@@ -48,7 +48,8 @@ class Gate:
             machine = workspace.machine("none") if machine.local and not self.options.target else machine
         else:  # the job starts here, whatever machine the settings plan for
             machine = workspace.machine(self.options.target or "local")
-        judge(self._entry(machine, final=not machine.local or (bool(self.argv) and not elsewhere)), self.report)
+        final = not machine.local or (bool(self.argv) and not elsewhere)
+        judge(self._entry(machine, final=final), self.report, is_job=True)
 
     def dry_run(self, limits: Limits, progress: Callable[[str], None]) -> Trial:
         """Raises CannotDryRunError when no stand-in can be built."""

@@ -25,4 +25,5 @@ def given_fact(name: str, raw: object, span: Span | None = None) -> Fact[object]
     try:
         return Fact(SLOTS[name].parse(raw), "set", span, name)
     except ValueError as error:
-        raise ValueError(f"`{name}`: {error}") from None
+        example = ", such as 7e9" if name == "model.params" else ""
+        raise ValueError(f"`{name}`: {error}{example}") from None

@@ -24,8 +24,8 @@ _SHOWN_AS: dict[str, Callable[[Any], str]] = {
 }
 
 
-def judge(entry: Entry, report: Report) -> None:
-    """Add what is knowable without running anything."""
+def judge(entry: Entry, report: Report, *, is_job: bool = False) -> None:
+    """Add what is knowable without running anything. A job should have had a config, as a .env alone need not."""
     report.entries.append(entry.name)
     subjects: dict[type, Sequence[object]] = {Document: entry.documents, Environment: [entry.run.env]}
     if entry.has_config:
@@ -34,6 +34,9 @@ def judge(entry: Entry, report: Report) -> None:
             report.notices.append(f"{entry.name} is for {framework}, whose defaults preflight does not know")
         elif not (params := entry.run.model.params).known and params.reason:
             report.notices.append(f"{entry.name}: {params.reason}; give its size with --set model.params=7e9")
+    elif is_job or any(document.broken for document in entry.documents):
+        about_runs = (rule for rule in entry.rules if rule.parameters[0] is Run)
+        report.not_checked += [NotChecked(rule.name, entry.name, "a readable training config") for rule in about_runs]
     _apply_rules(entry, subjects, report)
 
 
@@ -83,12 +86,15 @@ def _describe(rule: Rule, finding: Finding, assumed: list[Fact[Any]], entry: Ent
         span, label = (item.span, _label(item)) if isinstance(item, Fact) else (item, "")
         if span is not None:
             places.setdefault(span, Place(span, label))
+    inherited = not places and any(
+        isinstance(item, Fact) and item.origin == "measured" and item.name.startswith("env.") for item in finding.at
+    )
     first, *related = places.values() or [Place(None)]
     return Reported(
         first.span,
         rule=rule.name,
         severity=milder(severity, finding.severity or severity),
-        message=finding.message,
+        message=finding.message + (" (set in the shell's environment)" if inherited else ""),
         why=rule.summary,
         help=finding.help,
         entry=entry.name,

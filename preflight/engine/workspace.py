@@ -35,6 +35,8 @@ class Workspace:
     def __init__(self, options: Options) -> None:
         if options.isolated and options.settings_file:
             raise PreflightError("--settings and --isolated exclude each other")
+        if options.target == "":  # most likely a shell variable that was not set
+            raise PreflightError("--target is empty")
         self.options = options
         self.environ = dict(os.environ)
         self._settings_files: dict[Path, Path | None] = {}

@@ -83,13 +83,13 @@ def _state(work: Workload) -> Parts:
     return {
         "weights": weights * _share(work, "full") * (on_device if work.sharding == "full" or work.gpus == 1 else 1),
         "gradients": trainable * size * _share(work, "gradients") * on_device,
-        "optimizer": trainable * (optimizer + extra) * _share(work, "optimizer") * on_device,
+        "optimizer": trainable * (optimizer + extra) * _share(work, "optimizer") * (0 if work.paged else on_device),
     }
 
 
 def _step_temporaries(work: Workload) -> float:
     """Adam's foreach form, the default on CUDA, holds one more tensor for each parameter."""
-    if work.optimizer != "adamw" or work.fused or work.offload:
+    if work.optimizer != "adamw" or work.fused or work.offload or work.paged:
         return 0
     trainable, size = _trainable(work)
     if work.device != "cuda":  # the plain loop holds two of the largest tensor

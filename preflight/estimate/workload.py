@@ -36,6 +36,7 @@ class Workload:
     frozen: bool
     optimizer: str
     fused: bool
+    paged: bool
     attention: str
     dropout: float
     checkpointing: bool
@@ -103,6 +104,7 @@ def workload(run: Run, picker: Picker) -> Workload:
         frozen=pick(run.model.frozen, True, False, False),
         optimizer=pick(run.optim.name, "sgd", "adamw", "adamw"),
         fused=pick(run.optim.fused, True, False, False),
+        paged=picker.bound == "low" and run.optim.paged.get(False),  # it stays on the device while there is room
         attention=pick(run.attention.backend, "flash", "sdpa", "sdpa"),
         dropout=run.attention.dropout.value if picker.trusts(run.attention.dropout) else 0,
         checkpointing=pick(run.memory.checkpointing, True, False, False),
@@ -172,5 +174,5 @@ def _batch(run: Run, picker: Picker, gpus: int) -> tuple[int, int]:
     rows = picker.need(batch.size)
     picker.guesses.append(f"{batch.size.spelling} is taken to be the rows of one forward pass on one device")
     if picker.bound == "low":
-        rows = math.ceil(rows / gpus / batch.accumulation.get(rows))
+        rows = math.ceil(rows / gpus / picker.pick(batch.accumulation, rows, 1, 1))
     return rows, length

@@ -18,6 +18,7 @@ from preflight.machine.target import declared_gpu
 from preflight.sources.validate import Schema, load_own, validate
 
 Size = Annotated[int, BeforeValidator(parse_size)]
+Room = Annotated[int, BeforeValidator(parse_size), Field(gt=0)]
 Count = Annotated[int, Field(ge=1)]
 Name = Annotated[str, Field(min_length=1)]
 
@@ -25,7 +26,7 @@ Name = Annotated[str, Field(min_length=1)]
 class GpuEntry(Schema):
     name: Name
     count: Annotated[int, Field(ge=1, le=1024)] = 1
-    memory: Size | None = None
+    memory: Room | None = None
     used: Size = 0
     capability: Annotated[str, Field(pattern=r"^\d{1,3}\.\d$")] | None = None
     driver: str | None = None
@@ -42,9 +43,9 @@ class MachineFile(Schema):
     os: Literal["linux", "macos", "windows"] | None = None
     os_version: str | None = None
     cpus: Count | None = None
-    memory: Size | None = None
+    memory: Room | None = None
     memory_used: Size | None = None
-    working_set: Size | None = None
+    working_set: Room | None = None
     other_trainers: Annotated[int, Field(ge=0)] | None = None
     shm: Size | None = None
     network: str | None = None

@@ -44,8 +44,8 @@ def _from_spec(spec: str) -> Machine:
     assert match, "the pattern takes any text"
     total, name = int(match[1] or 1), match[2]
     try:
-        if total == 0 or not name:
-            raise ValueError("it names no GPU")
+        if total == 0 or name.lower() in ("", "cpu"):
+            raise ValueError("it names no GPU; a machine without one is a file with `gpus = []`")
         gpu = declared_gpu(name)
     except ValueError as error:
         forms = "A target is local, none, a machine file, or a spec such as 4xH100 or 'M4 Max 64GB'."

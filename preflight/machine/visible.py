@@ -7,21 +7,21 @@ from preflight.core.environment import Environment
 from preflight.core.fact import Fact
 from preflight.core.machine import Gpu
 
-VARIABLE = "CUDA_VISIBLE_DEVICES"
+VISIBLE_DEVICES = "CUDA_VISIBLE_DEVICES"
 
 
 def visible_gpus(gpus: Fact[tuple[Gpu, ...]], env: Environment) -> Fact[tuple[Gpu, ...]]:
-    variable = env.get(VARIABLE)
+    variable = env.get(VISIBLE_DEVICES)
     cards = gpus.get(())
     if not cards or cards[0].vendor == "apple":
         return gpus
     if not variable.known:
-        return gpus.assumed(f"only a shell can tell the value of {VARIABLE}")
+        return gpus.assumed(f"only a shell can tell the value of {VISIBLE_DEVICES}")
     if variable.value is None:
         return gpus
     by_uuid = variable.value.startswith(("GPU-", "MIG-"))
     chosen = (_by_uuid if by_uuid else _by_index)(cards, variable.value.split(","))
-    narrowed = replace(gpus, _value=tuple(chosen), span=variable.span or gpus.span, key=VARIABLE)
+    narrowed = replace(gpus, _value=tuple(chosen), span=variable.span or gpus.span, key=VISIBLE_DEVICES)
     mixed = len({card.name for card in cards}) > 1
     if chosen and mixed and not by_uuid and env.get("CUDA_DEVICE_ORDER").get(None) != "PCI_BUS_ID":
         return narrowed.assumed("CUDA numbers unlike cards by speed unless CUDA_DEVICE_ORDER is PCI_BUS_ID")

@@ -41,7 +41,7 @@ def resolve(
         resolve_model(run, job)
     if job.unread_launcher and run.memory.offload.origin == "default":
         run.memory.offload = Fact.unknown(reason="the launcher's own settings may turn it on")
-    machine = narrow_machine(machine, run, final=final)
+    machine = narrow_machine(machine, run, job, final=final)
     place_run(run, job, machine)
     derive_facts(run, machine)
     run.estimate = estimate_memory(run, machine)

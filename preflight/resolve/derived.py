@@ -33,8 +33,8 @@ def _batch(run: Run) -> None:
     elif batch.token_budget.get(None):
         fill("batch.step_tokens", derive(_product, batch.token_budget, batch.accumulation, replicas))
     elif batch.size.known and not batch.micro.known:
-        if replicas.get(0) == batch.accumulation.get(0) == 1:  # then every reading of it is the same
-            fill("batch.total", derive(_product, batch.size, batch.accumulation))
+        most = derive(_product, batch.size, batch.accumulation, replicas, run.data.seq_len)
+        fill("batch.step_tokens", most.assumed(f"{batch.size.spelling} is taken to be one device's"))
     else:
         fill("batch.total", derive(_product, batch.micro, batch.accumulation, replicas))
     if not batch.token_budget.get(None):

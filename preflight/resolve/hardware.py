@@ -3,16 +3,21 @@
 from dataclasses import replace
 
 from preflight.catalog.mps import usual_working_set
-from preflight.core.fact import Fact, derive
+from preflight.core.fact import Fact, assume, derive
 from preflight.core.machine import Machine
 from preflight.core.run import Run
 from preflight.launch.job import Job
 from preflight.machine.visible import visible_gpus
 
 
-def narrow_machine(whole: Machine, run: Run, *, final: bool) -> Machine:
+def narrow_machine(whole: Machine, run: Run, job: Job, *, final: bool) -> Machine:
     machine = whole.copy()
     machine.gpus = visible_gpus(whole.gpus, run.env)
+    index, cards = run.hardware.index, machine.gpus.get(())
+    if index.known and job.processes.known:  # each rank picks its own
+        run.hardware.index = Fact.unknown()
+    elif index.known and cards and cards[0].device == "cuda":
+        machine.gpus = replace(machine.gpus, _value=cards[index.value : index.value + 1], key=index.key)
     wanted = run.hardware.device.get(None)
     devices = {gpu.device for gpu in machine.gpus.get(())}
     if machine.gpus.known and not final and wanted != "cpu" and not (wanted in devices if wanted else devices):
@@ -36,6 +41,8 @@ def place_run(run: Run, job: Job, machine: Machine) -> None:
     fill("parallel.nodes", Fact(machine.nodes.get(1), "default"))
     if run.hardware.device.get("cuda") != "cuda":
         fill("parallel.gpus", Fact(1, "default"))
+    elif run.hardware.index.known:  # though some trainers write cuda:0 and spread out anyway
+        fill("parallel.gpus", assume(1, f"{run.hardware.index.spelling} names one GPU"))
     elif machine.gpus.get(()):
         fill("parallel.gpus", Fact(len(machine.gpus.value) * run.parallel.nodes.get(1), "default"))
     else:

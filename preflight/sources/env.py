@@ -6,10 +6,14 @@ from collections.abc import Mapping
 from preflight.core.document import Computed, Document, Node, Problem
 from preflight.core.span import Source, Span
 
-_BLANK = re.compile(r"(?:\s+|#[^\r\n]*)*")
+_BLANK = re.compile(r"(?:[\s;]+|#[^\r\n]*)*")
 _LINE = re.compile(r"[^\r\n]*")
 _NAME = re.compile(r"(?:export[ \t]+)?([A-Za-z_][\w.-]*)[ \t]*=(?:[ \t]+(?![ \t#]))?")
 _QUOTED = re.compile(r"""("(?:[^"\\]|\\.)*"|'[^']*')[ \t]*;?[ \t]*(?:#[^\r\n]*)?(?![^\r\n])""", re.DOTALL)
+# After `export`, or beside other assignments, a line is the shell's: a value ends at a space or a semicolon.
+_SHELL_LINE = re.compile(r"export[ \t].*|[^#]*(?:[; \t][A-Z][A-Z\d_]*=.*|;[ \t]*(?:#.*)?)")
+_SHELL_QUOTED = re.compile(r"""("(?:[^"\\]|\\.)*"|'[^']*')(?![^\s;])""", re.DOTALL)
+_SHELL_BARE = re.compile(r"(?:\$\([^\r\n]*\)|\$\{[^{}\r\n]*\}|`[^`\r\n]*`|[^\s;])*")
 _BARE = re.compile(r"(?:\S|[ \t]+(?=[^\s#]))*")
 _HARMLESS = re.compile(r"(?:set [-+]\w+(?: \w+)?|(?:export[ \t]+)?[A-Za-z_]\w*)[ \t]*(?:#.*)?")
 _EXPANSION = re.compile(r"""\\(["\\$`])|\$\{(\w+)(?::-([^}$`]*))?\}|\$([A-Za-z_]\w*)|\$[({\d]|`""")
@@ -31,7 +35,8 @@ def parse_env(source: Source, inherited: Mapping[str, str]) -> Document:
                 problems.append(Problem("expected NAME=value", line, fatal=False))
             continue
         start = name.end()
-        if quoted := _QUOTED.match(text, start):
+        is_shell = _SHELL_LINE.fullmatch(line.text)
+        if quoted := (_SHELL_QUOTED if is_shell else _QUOTED).match(text, start):
             span, at = Span(source, *quoted.span(1)), quoted.end()
             value = span.text[1:-1] if span.text[0] == "'" else _expand(span.text[1:-1], known)
         elif text[start : start + 1] in ("'", '"'):
@@ -40,7 +45,8 @@ def parse_env(source: Source, inherited: Mapping[str, str]) -> Document:
             if span.text.count(span.text[0]) % 2:
                 problems.append(Problem("the quote is not closed", source.point(start), fatal=False))
         else:
-            span = Span(source, start, _end(_BARE, text, start))
+            at = _end(_SHELL_BARE if is_shell else _BARE, text, start)
+            span = Span(source, start, at)
             value = _expand(span.text, known)
         nodes[name[1]] = Node(value, span, Span(source, *name.span(1)))
         if isinstance(value, str):

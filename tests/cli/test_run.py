@@ -94,6 +94,7 @@ def test_it_becomes_the_command():
     stdout, stderr = process.communicate("input", timeout=60)
     assert (process.returncode, stdout) == (7, f"{process.pid} --force yes input\n")
     assert "no training config was found" in stderr
+    assert "not checked for want of a readable training config" in stderr
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGPIPE])

@@ -4,9 +4,10 @@ import pytest
 import tomli
 import yaml
 
-from helpers import BILLION, cli, facts, findings, write
+from helpers import BILLION, cli, facts, findings, severities, write
 
 UNKNOWN = object()
+SHAPE = "model: {n_layer: 12, n_head: 12, n_embd: 768, vocab_size: 50304, block_size: 1024}"
 
 
 @pytest.mark.parametrize(
@@ -40,6 +41,25 @@ UNKNOWN = object()
         ("seq_len: 512", "data.varying", False),
         ("max_len: 512", "data.varying", UNKNOWN),
         ("group_by_length: true", "data.varying", True),
+        ("model: {use_checkpoint: true}", "memory.checkpointing", True),
+        ("checkpointing: true", "memory.checkpointing", UNKNOWN),
+        ("warmup_steps: 100", "optim.name", "adamw"),
+        ("use_mup: true", "optim.name", UNKNOWN),
+        (f"{SHAPE}\nload_in_memory: true\ntokenizer: {{pretrained_name: gpt2}}", "model.pretrained", False),
+        (f"{SHAPE}\nload_from: old/run", "model.pretrained", UNKNOWN),
+        (SHAPE, "attention.backend", "sdpa"),
+        ("judge: {model: meta-llama/Llama-3.1-70B}", "model.name", UNKNOWN),
+        ("model: {pretrained: facebook/bart-large}", "model.name", "facebook/bart-large"),
+        ("model_path: out/llama-7b.pt", "model.name", UNKNOWN),
+        ("device_train_batch_size: 512\ndevice_train_microbatch_size: auto", "batch.micro", UNKNOWN),
+        ("diffusion: {num_steps: 1000}", "schedule.steps", UNKNOWN),
+        ("n_steps: 128\ntotal_timesteps: 1000000", "schedule.steps", UNKNOWN),
+        ("checkpoint: {interval_steps: 500, path: /data/run}", "checkpoint.dir", "/data/run"),
+        ("checkpoint: {interval_steps: 500, enabled: false}", "checkpoint.enabled", False),
+        ("training: {save_strategy: epoch, save_steps: 9}", "checkpoint.interval", None),
+        ("amp: bf16", "precision.compute", "bf16"),
+        ("padding: true", "data.padded", True),
+        ("training_args: {per_device_train_batch_size: 8}", "data.padded", True),
         ("", "memory.checkpointing", False),
         ("recompute_layers: 3", "memory.checkpointing", UNKNOWN),
         ("method: lora", "lora.rank", UNKNOWN),
@@ -77,3 +97,16 @@ def test_the_three_formats_give_the_same_findings():
     messages = [[finding["message"] for finding in findings(file, target="1xH100").values()] for file in files]
     assert messages[0]
     assert messages[0] == messages[1] == messages[2]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{SHAPE}\nbatch_size: 512\nminibatch_size: 16",
+        f"{SHAPE}\nmicro_batch_size: 512\nauto_scale_batch_size: true",
+        "model_name: google/gemma-2-9b\nhook_name: blocks.20\noptimizer: adam",
+        "model_name: meta-llama/Llama-3.1-70B\nds_config: offload.json",
+    ],
+)
+def test_what_may_well_fit_gets_no_error(text):
+    assert "error" not in severities(write("a.yaml", f"{text}\nlr: 1.0e-4"), target="RTX 4090").values()

@@ -33,6 +33,11 @@ UNKNOWN = object()
         ("attn_implementation: sdpa.", "attention.backend", UNKNOWN),
         ("dtype: bfloat16\nbf16: false", "precision.compute", "bf16"),
         ("fp16: true", "precision.compute", "fp16"),
+        ("from_scratch: true", "model.pretrained", False),
+        ("num_train_epochs: -1", "schedule.epochs", 0),
+        ("use_gradient_checkpointing: unsloth", "memory.checkpointing", True),
+        ("attn_implementation: flash_attention_2\ntorch_dtype: auto", "precision.compute", "bf16"),
+        ("peft_type: PROMPT_TUNING", "model.frozen", UNKNOWN),
         ("packing: true", "data.varying", False),
         ("per_device_train_batch_size: 1", "data.padded", False),
         ("per_device_train_batch_size: 1\nbeta: 0.1", "data.padded", True),
@@ -71,6 +76,8 @@ def test_the_loss_by_trl_version(trl, loss, chunked):
         ("a.yaml", "deepspeed: offload.json"),
         ("a.yaml", "spectrum_config_path: layers.yaml"),
         ("a.yaml", "optim: lomo"),
+        ("a.yaml", "pre_seq_len: 128"),
+        ("a.yaml", "use_peft: true\npacking: true\nper_device_train_batch_size: 4096\nauto_find_batch_size: true"),
     ],
 )
 def test_what_may_not_be_a_plain_full_fine_tune_gets_no_error(name, keys):

@@ -1,5 +1,7 @@
 """The child's code, in this process. CUDA and MPS are played by mocks of torch's own functions."""
 
+import math
+from dataclasses import replace
 from unittest import mock
 
 import pytest
@@ -30,6 +32,7 @@ def prepared(facts, config=TINY, machine=HOST + "gpus = []", **limits):
         {"model.gated": True, "model.kv_heads": 2, "model.tied": False, "model.qk_norm": True},
         {"model.kind": "encoder", "data.padded": True, "attention.dropout": 0.1},
         {"model.kind": "encoder-decoder", "model.decoder_layers": 2, "data.padded": True},
+        {"model.frozen": True, "optim.name": "muon"},
         {"model.experts": 4, "model.active_experts": 2},
         {"precision.compute": "bf16", "attention.backend": "eager", "data.padded": True},
         {"precision.compute": "fp16", "optim.fused": True},
@@ -95,3 +98,11 @@ def test_the_mps_cap_passes_torchs_own_checks_and_is_never_zero(size, fraction):
     ):
         device.Mps().cap(size, torch.float32)
     cap.assert_called_once_with(fraction)
+
+
+def test_a_share_has_the_whole_models_logits_on_a_part_of_its_weights():
+    whole = prepared({"model.layers": 4, "model.vocab": 1001, "model.tied": False})[0].plan
+    full, share = (Trainer(plan, print) for plan in (whole, replace(whole, layer_share=0.25, vocab_share=0.25)))
+    sizes = [sum(weight.numel() for weight in trainer.weights) for trainer in (full, share)]
+    assert sizes[1] == pytest.approx(sizes[0] / 4, rel=0.01)
+    assert share.model(torch.randint(1001, (4, 32)), None).item() == pytest.approx(math.log(1001), rel=0.02)

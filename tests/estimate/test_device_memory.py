@@ -90,3 +90,14 @@ def test_the_text_shows_parts_inputs_and_guesses():
         "model.gated is unknown",
     ):
         assert expected in text
+
+
+def test_state_that_can_be_paged_out_is_not_in_the_lower_bound():
+    assert estimate(llama("3.1-8B", 128, "optim: adamw_bnb_8bit"), target="A100 40GB")["verdict"] == "oom"
+    assert estimate(llama("3.1-8B", 128, "optim: paged_adamw_8bit"), target="A100 40GB")["verdict"] == "tight"
+
+
+@pytest.mark.parametrize(("index", "verdict"), [(0, "oom"), (1, "fits")])
+def test_the_gpu_that_the_config_names_is_the_one_that_counts(index, verdict):
+    machine = write("m.toml", 'gpus = [{ name = "H100", used = "74 GiB" }, { name = "H100" }]')
+    assert estimate(write("a.toml", f'{BILLION}device = "cuda:{index}"'), target=machine)["verdict"] == verdict

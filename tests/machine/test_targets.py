@@ -38,6 +38,8 @@ def test_specs(spec, nodes, count, name):
         ("m.toml", "[[gpus]]\nname = 'H100'\ncount = 0", "m.toml:3:9: `gpus.count`"),
         ("m.toml", "[[gpus]]\nname = 'Q7'", "m.toml:2:8: unknown GPU `Q7`"),
         ("m.toml", "[[gpus]]\ncount = 1", "m.toml:1:3: `gpus.name`: field required"),
+        ("m.toml", "memory = '0 GiB'", "m.toml:1:10: `memory`: input should be greater than 0"),
+        ("", None, "--target is empty"),
         ("m.toml", "cpus = ", "m.toml:1:"),
     ],
 )

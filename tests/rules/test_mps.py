@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from helpers import FIXTURES, findings, severities, write
@@ -60,6 +62,9 @@ def test_the_shells_own_variables_count_on_this_host_only(monkeypatch):
     monkeypatch.setenv(HIGH, "0.6")
     config = write("a.toml", 'device = "mps"\nlr = 1e-3')
     assert severities(config, target="local")[PAIR] == "error"
+    assert "in the shell's environment" in findings(config, target="local")[PAIR]["message"]
+    if sys.platform != "darwin":
+        assert PAIR not in findings(write("b.toml", "epochs = 3\nlr = 1e-3"), target="local")
     assert PAIR not in findings(config, target="M4 Max 64GB")
 
 

@@ -67,3 +67,8 @@ def test_warmup(change, fires):
 def test_a_brisk_full_fine_tune_without_warmup_gets_a_note():
     config = write("a.yaml", "model_name_or_path: Qwen/Qwen2.5-7B\nlearning_rate: 2.0e-4")
     assert severities(config) == {"large-model-warmup": "note"}
+
+
+def test_a_batch_size_of_unknown_scope_is_taken_at_its_largest():
+    text = BILLION.replace("max_tokens = 8192", "batch_size = 4\ngrad_accum = 4").replace("3e-5", "3e-3")
+    assert "at 8,192 tokens a step" in findings(write("a.toml", text), target="1xH100")["large-model-lr"]["message"]

@@ -14,6 +14,8 @@ HF = "model_name_or_path: Qwen/Qwen2.5-0.5B\nlearning_rate: 2.0e-5\nattn_impleme
         ("global_batch_size: 4194304\nseq_len: 2048", True),
         ("batch_size: 65536\nblock_size: 1024", True),
         ("micro_batch_size: 8192\nseq_len: 1024", True),
+        ("total_batch_size: 524288\nseq_len: 1024", True),
+        ("total_batch_size: 524288\nbatch_size: 16\nseq_len: 1024", False),  # tokens by design, after nanoGPT
         ("global_batch_size: 15360\nseq_len: 4096", False),  # DeepSeek-V3
         ("global_batch_size: 65536\nseq_len: 128", False),  # BERT with LAMB
         ("batch_size: 65536\nbatch_type: tokens\nseq_len: 1024", False),
@@ -33,6 +35,8 @@ def test_the_advised_batch_divides_among_the_gpus():
         ("max_steps: 1000\nsave_steps: 999", {}),
         ("max_steps: 1000\nsave_steps: 1000", {"first-save-too-late": "warning"}),
         ("max_steps: 1000\nsave_steps: 1000000\nsave_strategy: epoch", {}),
+        ("save_strategy: epoch\nnum_train_epochs: 1", {"first-save-too-late": "note"}),
+        ("save_strategy: epoch\nnum_train_epochs: 3", {}),
         ("max_steps: 400", {"first-save-too-late": "warning"}),
         ("max_steps: 10", {"first-save-too-late": "note"}),
         ("save_strategy: 'no'", {"no-checkpoints": "note"}),
@@ -84,3 +88,14 @@ def test_missing_hardware_is_an_error_only_on_a_declared_machine():
     assert severities(config, target=write("m.toml", "gpus = []")) == {"device-missing": "error"}
     assert "CUDA_VISIBLE_DEVICES" in findings(config, hidden, target="4xH100")["device-missing"]["message"]
     assert "error" not in severities(config, hidden, target="local").values()
+
+
+def test_a_gpu_number_that_the_machine_lacks():
+    config = write("a.toml", 'device = "cuda:2"\nlr = 1e-3')
+    assert "no GPU numbered 2" in findings(config, target="2xH100")["device-missing"]["message"]
+    assert not findings(config, target="4xH100")
+
+
+def test_a_first_save_after_the_last_epoch():
+    config = write("a.yaml", "lr: 1.0e-3\nepochs: 10\nsave_every_epochs: 10")
+    assert findings(config)["first-save-too-late"]["help"] == "set `save_every_epochs` to 1"

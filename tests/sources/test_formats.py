@@ -123,6 +123,11 @@ def test_a_syntax_error_has_its_place(text, format, place, cause):
         ("A=${UNSET:-0.5}", "0.5"),
         ("A=$UNSET", Computed("$UNSET")),
         ("A=$(nproc)", Computed("$(nproc)")),
+        ("export B=1 A=0.5 # both", "0.5"),
+        ("export A=0.6 B=0.5", "0.6"),
+        ("B='x y'; export A=1;", "1"),
+        ("export A=$(cat a b)", Computed("$(cat a b)")),
+        ("A=Server=a;Database=b c", "Server=a;Database=b c"),
         ("set -a\nA=1\nA=2", "2"),
     ],
 )

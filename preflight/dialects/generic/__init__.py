@@ -1,10 +1,12 @@
 """Home-grown trainers. Keys are recognised by name and section, and an ambiguous one leaves its fact unknown."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
 from preflight.core.document import Document
+from preflight.core.fact import Fact
 from preflight.core.sheet import SLOTS
 from preflight.core.values import Parser
 from preflight.dialects.generic import conventions, meanings
@@ -40,12 +42,18 @@ def read(reader: Reader) -> None:
     mapped = {fact.key for fact in run.sheet.known()}  # the settings have said what these keys mean
     search = Search(reader, [leaf for leaf in leaves_of(reader.document) if leaf.key not in mapped])
     _state(search, SPELLINGS)
-    if run.schedule.steps.known and not run.schedule.epochs.get(0):
+    if search.has(r".*timesteps|(n|num)_envs|rollout.*") and not re.search("max|train", _own_name(run.schedule.steps)):
+        run.schedule.steps = Fact.unknown(reason="in diffusion and RL, a count of steps is often not the run's")
+    if run.schedule.steps.known and run.schedule.epochs.get(0) <= 1:
         _state(search, INTERVAL_WITHOUT_UNIT)
     meanings.settle(search)
     run.unsupported_framework = framework_of(reader.document)
     if run.unsupported_framework is None:
         conventions.apply(search)
+
+
+def _own_name(fact: Fact[int]) -> str:
+    return (fact.key or "").rpartition(".")[2].lower()
 
 
 def _candidates(leaves: list[Leaf], spellings: Iterable[Spelling]) -> dict[str, list[tuple[Leaf, Parser[Any]]]]:
@@ -60,8 +68,9 @@ def _candidates(leaves: list[Leaf], spellings: Iterable[Spelling]) -> dict[str, 
 def _state(search: Search, spellings: Iterable[Spelling]) -> None:
     for name, candidates in _candidates(search.leaves, spellings).items():
         # For these, the table's order is an order of preference: `save_dir` is meant before `output_dir`.
-        ranked = name in ("checkpoint.dir", "model.name", "batch.micro")
-        if ranked:
+        if name in ("checkpoint.dir", "model.name"):
             readable = (pair for pair in candidates if search.agreed([pair]).known)
             candidates = [next(readable, candidates[0])]
+        elif name == "batch.micro":  # even `auto` outranks a batch for the whole device
+            candidates = candidates[:1]
         search.reader.run.sheet.fill(name, search.agreed(candidates))

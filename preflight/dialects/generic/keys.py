@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from preflight.catalog.models import find_model, size_in_name
+from preflight.core import values
 from preflight.core.values import Parser
 
 # Sections, matched against each word of a section's name.
@@ -18,7 +20,7 @@ SAVING = r"checkpoints?|checkpointing|checkpointer|ckpts?|save|saving"
 FOREIGN_SECTION = re.compile(
     r"(.*_)?(eval|evals|evaluation|evaluators?|val|valid|validation|test|testing|predict|inference|generation|generate"
     r"|sampling|profil(e|er|ing)|wandb|neptune|mlflow|tracker|hydra|sweep|search|filter|tokenizer|teacher|ema|vocoder"
-    r"|discriminator|optim_d|scheduler_d|network_d|swa)(_.*)?"
+    r"|discriminator|optim_d|scheduler_d|network_d|swa|judge|reward|ref|reference|draft|embedder|retriever)(_.*)?"
 )
 
 
@@ -38,6 +40,23 @@ def _batches(raw: object) -> int:
     return int(match[1])
 
 
+def _published_model(raw: object) -> str:
+    """Under a vague key, a path may as well be where the model is saved."""
+    if isinstance(raw, str) and not re.search(r"\.[a-z]{2,11}$", raw) and (find_model(raw) or size_in_name(raw)):
+        return raw
+    raise ValueError("expected a published model's name")
+
+
+def _folder(raw: object) -> str:
+    if not isinstance(raw, str) or re.search(r"\.(pt|pth|ckpt|bin|safetensors|jsonl?|csv|txt)$", raw):
+        raise ValueError("expected a folder")
+    return raw
+
+
+def _gpu_index(raw: object) -> int:
+    return values.whole(str(raw).lower().partition("cuda:")[2])
+
+
 _STEP = r"(steps?|iters?|iterations?|updates?)"
 _PER_DEVICE = r"per_(gpu|device|rank|replica)"
 
@@ -46,6 +65,8 @@ SPELLINGS = (
         "model.name", r"(pretrained_)?model_(name|id)_or_path|(pretrained|base|hf)_model(_name|_id)?|model(_name|_id)?"
     ),
     Spelling("model.name", r"name|id|backbone|name_or_path|hf_name", MODEL),
+    Spelling("model.name", r"(pretrained_|base_)?model_(path|checkpoint)", parse=_published_model),
+    Spelling("model.name", r"path|pretrained|checkpoint", MODEL, _published_model),
     Spelling("model.layers", r"(n|num)_?(hidden_|encoder_|enc_)?(layers?|blocks)"),
     Spelling("model.layers", r"layers|depth", MODEL),
     Spelling("model.decoder_layers", r"((n|num)_)?(decoder|dec)_layers"),
@@ -69,12 +90,16 @@ SPELLINGS = (
     Spelling("lora.targets", r"(lora_)?target_modules"),
     Spelling("optim.name", r"(optim|optimizer|optimiser)(_name|_type)?"),
     Spelling("optim.name", r"name|type|target|component|class_path", OPTIMIZER),
+    Spelling(
+        "optim.paged", r"(optim|optimizer|optimiser)(_name|_type)?", parse=lambda raw: "paged" in str(raw).lower()
+    ),
+    Spelling("optim.paged", r"name|type|target|class_path", OPTIMIZER, lambda raw: "paged" in str(raw).lower()),
     Spelling("optim.fused", r"fused", OPTIMIZER),
     Spelling("optim.lr", r"((max|peak|init|initial)_)?(lr|learning_rate)|lr_(max|peak)"),
     Spelling("optim.eps", r"adam_eps(ilon)?"),
     Spelling("optim.eps", r"eps|epsilon", OPTIMIZER),
-    Spelling("schedule.steps", rf"(max|total|num|n|train|training)_(train_|training_)?{_STEP}"),
-    Spelling("schedule.steps", r"steps|iters|iterations", f"{TRAINING}|{OPTIMIZER}|"),
+    Spelling("schedule.steps", rf"(max|total|(max_|total_|num_|n_)?(train|training))_{_STEP}"),
+    Spelling("schedule.steps", r"((n|num)_)?(steps|iters?|iterations|updates)", f"{TRAINING}|{OPTIMIZER}|"),
     Spelling("schedule.steps", r"max_duration", parse=_batches),
     Spelling("schedule.epochs", r"((max|num|n|total)_(train_)?)?epochs|max_epoch"),
     Spelling("schedule.warmup_steps", rf"(lr_|num_|n_)?warm_?up_{_STEP}"),
@@ -82,6 +107,8 @@ SPELLINGS = (
     Spelling("schedule.warmup_ratio", r"(lr_)?warm_?up_(ratio|fraction|frac|proportion)"),
     Spelling("batch.micro", rf"(device_)?(train_)?micro_?(batch(_size)?|bsz?)(_{_PER_DEVICE})?"),
     Spelling("batch.micro", rf"(train_)?batch(_size)?_{_PER_DEVICE}|({_PER_DEVICE}|device|local)_(train_)?batch_size"),
+    Spelling("batch.micro", r"batch_gpu"),
+    Spelling("batch.accumulation", r"(n|num)_micro_?batches"),
     Spelling("batch.accumulation", r"(grad(ient)?_)?acc(um(ulation)?)?_steps|grad(ient)?_acc(um(ulation)?)?"),
     Spelling("batch.accumulation", r"accum_(grad|iter)|accumulate_grad_batches|batch_accumulation_per_replica"),
     Spelling("batch.total", r"(global|effective)_(train_)?batch(_size)?"),
@@ -97,14 +124,20 @@ SPELLINGS = (
     Spelling("attention.dropout", r"(attention|attn)_(dropout|pdrop)"),
     Spelling("memory.checkpointing", r"(use_|enable_)?(gradient|grad|activation|act)_(checkpoint(ing)?|ckpt)"),
     Spelling("memory.checkpointing", r"checkpoint_activations"),
+    Spelling("memory.checkpointing", r"use_checkpoint|checkpointing", MODEL),
     Spelling("parallel.gpus", r"(n|num)_?gpus?|world_size"),
     Spelling("hardware.device", r"device(_type)?"),
+    Spelling("hardware.index", r"device", parse=_gpu_index),
+    Spelling("checkpoint.enabled", r"enabled?", SAVING),
+    Spelling("checkpoint.interval_epochs", r"(save|checkpoint|ckpt)_((every|interval|freq)_)?(n_)?epochs?"),
+    Spelling("checkpoint.interval_epochs", r"(every|interval)_(n_)?epochs?", SAVING),
     Spelling("checkpoint.interval", rf"(save|checkpoint|ckpt)_(every|interval|freq|frequency)_(n_)?{_STEP}"),
     Spelling("checkpoint.interval", rf"(save|checkpoint|checkpointing|ckpt)_(per_)?{_STEP}"),
-    Spelling("checkpoint.interval", rf"every_(n_)?(train_)?{_STEP}", SAVING),
+    Spelling("checkpoint.interval", rf"(every|interval)_(n_)?(train_)?{_STEP}", SAVING),
     Spelling("checkpoint.dir", r"(checkpoints?|ckpt|save)_(dir|folder|directory)|save_path"),
     Spelling("checkpoint.dir", r"dir|folder|directory|dirpath", SAVING),
-    Spelling("checkpoint.dir", r"(output|out|run|dump)_(dir|folder)"),
+    Spelling("checkpoint.dir", r"path", SAVING, _folder),
+    Spelling("checkpoint.dir", r"(output|out|run|dump)_(dir|folder|path)", parse=_folder),
 )
 
 # These count steps in a run that is counted in steps, and as often epochs otherwise.

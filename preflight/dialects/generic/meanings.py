@@ -7,10 +7,11 @@ from preflight.core import values
 from preflight.core.fact import Fact, derive
 from preflight.dialects.generic.keys import DATA, MODEL, OPTIMIZER, SCHEDULE, TRAINING
 from preflight.dialects.generic.leaves import Search
-from preflight.dialects.reader import restate
+from preflight.dialects.reader import SHRINKING_BATCH_WORDS, restate
 
 # More than this in one forward pass is rare, so a larger `max_tokens` is a step's budget or the whole run's.
 _LARGEST_TOKEN_BUDGET = 2**18
+_MOST_ROWS = 16_384
 _LARGEST_MODEL_RATIO = 64
 
 
@@ -74,6 +75,14 @@ def _batch(search: Search) -> None:
     if re.search(r"token|frame|dynamic|sec|numel|length", unit.get("").lower()):
         for name in ("batch.micro", "batch.size", "batch.total"):
             _withdraw(search, name, f"`{unit.key}` says that it does not count rows")
+    # After nanoGPT, `total_batch_size` beside a micro batch counts tokens by design.
+    total = search.find("total_(train_)?batch_size", values.count)
+    if total.get(0) > _MOST_ROWS and (batch.micro.known or batch.size.known):
+        run.sheet.fill("batch.step_tokens", total.assumed("it is too large to be rows"))
+    else:
+        run.sheet.fill("batch.total", total)
+    if search.reader.hints_at(SHRINKING_BATCH_WORDS):
+        batch.micro, batch.size = (rows.assumed("the trainer shrinks it to fit") for rows in (batch.micro, batch.size))
     has_rows = batch.micro.known or batch.size.known
     budget = search.find("max_tokens", values.count, DATA)
     if not budget.known and not has_rows:  # elsewhere it as often caps a generation
@@ -98,7 +107,7 @@ def _shapes(search: Search) -> None:
     signs_of_variety = (
         restate(sampler, bool(re.search(r"bucket|length|dynamic|token", sampler.get("").lower()))),
         search.find(r"(group|bucket|sort)_by_length|dynamic_(padding|batching|shapes)|bucketing", values.flag),
-        restate(padding, padding.get("") in ("longest", "dynamic")),
+        restate(padding, padding.get("") in ("longest", "dynamic", "true")),
         restate(run.batch.token_budget, run.batch.token_budget.get(None) is not None),
     )
     variety = next((sign for sign in signs_of_variety if sign.get(False)), None)
@@ -131,6 +140,7 @@ def _precision(search: Search) -> None:
         switch = switch if switch.known else search.find("enabled", values.flag, spelling)
         if switch.get(False):
             run.sheet.fill("precision.compute", restate(switch, name))
+    run.sheet.fill("precision.compute", _if_known(search.find("(use_)?amp", values.dtype)))
     span = precision.compute.span
     pure = search.find(r"pure_bf16", values.flag).get(False) or search.find("mixed_precision", str).get("") == "PURE"
     if span and re.search(r"[-_]true|pure", span.text, re.IGNORECASE):
@@ -144,6 +154,11 @@ def _precision(search: Search) -> None:
         run.sheet.fill("precision.weights", weights)
     if precision.weights.get("fp32") != "fp32":
         run.sheet.fill("precision.compute", precision.weights)
+
+
+def _if_known(fact: Fact[str]) -> Fact[str]:
+    """Unknown, but leaving the fact open to other keys."""
+    return fact if fact.known else Fact.unknown()
 
 
 def _attention(search: Search) -> None:
@@ -172,7 +187,12 @@ def _sharding(search: Search) -> None:
 def _saving(search: Search) -> None:
     run = search.reader.run
     interval = run.checkpoint.interval
-    if interval.known:
-        run.checkpoint.enabled = restate(interval, True)
+    strategy = search.find("save_strategy", lambda raw: str(raw).lower())
+    if strategy.get("steps") != "steps":
+        run.checkpoint.interval = restate(strategy, None)
+        run.checkpoint.enabled = restate(strategy, strategy.value not in ("no", "false"))
+    for cadence in (interval, run.checkpoint.interval_epochs):
+        if cadence.known:
+            run.sheet.fill("checkpoint.enabled", restate(cadence, True))
     uploads = search.find(r"push_to_hub|remote_save_folder|upload_checkpoints?", _switched_on)
     run.sheet.fill("checkpoint.uploaded", uploads)

@@ -18,7 +18,7 @@ class Backend:
     def __init__(self, plan: Plan, differs: Callable[[str], None]) -> None:
         self.name, self.dropout = plan.attention, plan.dropout
         self.kernel: str | None = None  # the one that really ran
-        if self.name == "flash" and plan.device == "cuda":
+        if self.name == "flash" and plan.device == "cuda" and plan.compute != "fp32":
             try:
                 from flash_attn import flash_attn_func
 

@@ -70,9 +70,11 @@ class Mps(Cpu):
         return self._peak
 
 
-def open_device(name: str) -> Cpu:
+def open_device(name: str, gpu_index: int) -> Cpu:
     if (name == "cuda" and not torch.cuda.is_available()) or (name == "mps" and not torch.backends.mps.is_available()):
         raise RuntimeError(f"this machine has a {name} device, but torch {torch.__version__} cannot use it")
+    if name == "cuda":
+        torch.cuda.set_device(gpu_index)
     return {"cuda": Cuda, "mps": Mps, "cpu": Cpu}[name]()
 
 

@@ -142,17 +142,18 @@ class StandIn(nn.Module):
     def __init__(self, plan: Plan, backend: Backend) -> None:
         super().__init__()
         self.plan = plan
-        self.embedding = Linear(plan.hidden, plan.vocab)
+        own_rows = math.ceil(plan.vocab * plan.vocab_share)
+        self.embedding = Linear(plan.hidden, own_rows)
         self.stack = Stack(plan, backend, plan.layers, causal=plan.kind == "decoder")
         self.decoder = Stack(plan, backend, plan.decoder_layers, True, True) if plan.decoder_layers else None
-        outputs = _CLASSES if plan.kind == "encoder" else plan.vocab
-        self.head = self.embedding if plan.tied and outputs == plan.vocab else Linear(plan.hidden, outputs)
+        outputs = _CLASSES if plan.kind == "encoder" else own_rows
+        self.head = self.embedding if plan.tied and outputs == own_rows else Linear(plan.hidden, outputs)
         for name, parameter in self.named_parameters():
-            parameter.requires_grad_(not plan.lora_rank or "lora_" in name)
+            parameter.requires_grad_("lora_" in name if plan.lora_rank else not plan.frozen or "norm" in name)
 
     def forward(self, tokens: Tensor, keep: Tensor | None) -> Tensor:
         """The loss."""
-        embedded = functional.embedding(tokens, self.embedding.weight)
+        embedded = functional.embedding(tokens % len(self.embedding.weight), self.embedding.weight)
         x = self.stack(embedded, keep)
         if self.decoder is not None:
             x = self.decoder(embedded, keep, x)
@@ -166,4 +167,7 @@ class StandIn(nn.Module):
         return torch.stack(losses).sum() / len(labels)
 
     def _summed_loss(self, x: Tensor, labels: Tensor) -> Tensor:
-        return functional.cross_entropy(self.head(x).float(), labels, reduction="sum")
+        weight: Tensor = self.head.weight
+        if self.plan.kind != "encoder" and len(weight) < self.plan.vocab:  # gathered, as FSDP gathers a shard
+            weight = weight.repeat(math.ceil(self.plan.vocab / len(weight)), 1)[: self.plan.vocab]
+        return functional.cross_entropy(functional.linear(x, weight).float(), labels, reduction="sum")

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Plan:
     device: str
+    gpu_index: int
     memory_cap: int  # bytes
     steps: int
     shapes: list[tuple[int, int]]  # rows and length, the largest first
@@ -18,6 +19,8 @@ class Plan:
     layers: int
     decoder_layers: int
     layer_share: float  # the share of layers that have weights of their own; the others reuse those
+    vocab_share: float  # likewise for the rows of the embedding and the head
+    frozen: bool
     hidden: int
     heads: int
     kv_heads: int

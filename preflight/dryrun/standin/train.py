@@ -67,7 +67,7 @@ def _finite(tensors: list[torch.Tensor]) -> torch.Tensor:
 
 
 def train(plan: Plan, report: Callable[..., None]) -> None:
-    device = open_device(plan.device)
+    device = open_device(plan.device, plan.gpu_index)
     # The first optimizer imports much of torch, which must not count against the cap.
     torch.optim.SGD([torch.nn.Parameter(torch.zeros(1))], lr=0.1).step()
     device.cap(plan.memory_cap, DTYPES[plan.compute])
