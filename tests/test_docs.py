@@ -1,0 +1,54 @@
+"""The manual's examples work."""
+
+import re
+import shlex
+
+import pytest
+
+import preflight
+from helpers import FIXTURES, ROOT, as_json, cli, findings, write
+from preflight.core.run import run_fact_names
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def block(page, language):
+    return re.search(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
+
+
+def test_the_readmes_first_command_prints_the_finding_shown(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    result = cli(*shlex.split(block("README.md", "sh").partition("bin/preflight ")[2]))
+    assert result.exit_code == 0
+    assert block("README.md", "text") in result.stdout
+    assert "warning[first-save-too-late]" in result.stdout
+
+
+def test_the_settings_machine_file_and_plugin_work_together():
+    write("preflight.toml", block("docs/settings.md", "toml"))
+    write("machines/h100.toml", block("docs/targets.md", "toml"))
+    write("tools/our_rules.py", block("docs/writing-a-rule.md", "python"))
+    config = write("a.toml", (FIXTURES / "prime/150m-fixed.toml").read_text())
+    assert [f["rule"] for f in as_json("check", config)["findings"]] == [
+        "checkpoint-storage-ephemeral",
+        "rare-checkpoints",
+    ]
+    assert findings(config)["rare-checkpoints"]["help"] == "set `ckpt.interval` to 500"
+
+
+def test_the_python_example(capsys):
+    write("config.toml", (FIXTURES / "prime/150m.toml").read_text())
+    with pytest.raises(SystemExit):
+        exec(block("docs/commands.md", "python"), {"preflight": preflight})
+    assert "warning batch-in-tokens config.toml 11" in capsys.readouterr().out
+
+
+def test_every_fact_is_listed():
+    assert re.findall(r"(?m)^\| `([a-z]+\.[a-z_]+)`", (ROOT / "docs/facts.md").read_text()) == run_fact_names()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\(([\w./-]+)(?:#([\w-]+))?\)", page.read_text()):
+        headings = re.findall(r"(?m)^#+ (.*)", (page.parent / target).read_text())
+        assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
