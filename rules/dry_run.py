@@ -87,7 +87,7 @@ def dry_run_not_finite(trial: Trial, run: Run) -> Findings:
         return
     weights, compute = run.precision.weights, run.precision.compute
     at: Fact[object]
-    if weights.get("") == "fp16":
+    if weights.get("") == "fp16" and not run.precision.master.get(False):
         at, advice = weights, "keep the weights in fp32 or bf16, and use fp16 only for mixed precision"
     elif trial.attention_kernel == "cudnn":
         at, advice = run.attention.backend, f"set {DEPRIORITIZED}=1 in the job's environment, and try again"

@@ -64,7 +64,7 @@ def dry_run(
     verbose: bool,
     **given: Any,
 ) -> None:
-    """Check CONFIG, then train a stand-in of its shape for a few steps on this machine."""
+    """Check CONFIG, then train a stand-in of it for a few steps."""
     gate = Gate(Options(**given), config=config)
     gate.check()
     report = gate.report
@@ -106,7 +106,7 @@ def run(
     verbose: bool,
     **given: Any,
 ) -> None:
-    """Check CMD's config against this machine, dry-run it, then become CMD."""
+    """Check and dry-run CMD's config here, then become CMD."""
     gate = Gate(Options(**given), argv, config)
     env, report = gate.launch_environment(), gate.report
     if shutil.which(argv[0], path=env.get("PATH")) is None:

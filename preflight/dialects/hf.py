@@ -236,7 +236,8 @@ def _read_rows(reader: Reader, trainer: str) -> None:
         why = "unpacked rows are padded to the longest in their batch"
         run.data.varying = replace(assume(True, why, "packing"), span=packing.span)
         run.data.padded = assume(not (flattened or alone), why)
-    if trainer == "sft" and (reader.packages.release("trl") or (0,)) >= (1, 20):
+    surely_sft = trainer == "sft" and reader.document.has(*(key for key in TRL_KEYS if key != "max_length"))
+    if surely_sft and (reader.packages.release("trl") or (0,)) >= (1, 20):
         run.sheet.fill("data.pad_multiple", assume(128, "from trl 1.20, SFT pads so on the GPUs that use cuDNN"))
 
 

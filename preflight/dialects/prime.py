@@ -47,8 +47,9 @@ ALWAYS: dict[str, object] = {
     "data.varying": False,
     "data.padded": False,
     "precision.compute": "bf16",
-    "precision.weights": "fp32",
-    "precision.master": False,
+    # FSDP casts the weights themselves, so unlike under autocast no activation stays in fp32.
+    "precision.weights": "bf16",
+    "precision.master": True,
     "attention.cudnn": True,
     "memory.reference_model": False,
     "parallel.model_split": 1,

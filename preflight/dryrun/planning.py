@@ -118,14 +118,15 @@ def _plan(run: Run, work: Workload, cap: int, shares: tuple[float, float], limit
         lora_rank=work.lora_rank,
         lora_everywhere=adapts_more,
         compute=work.compute,
-        weights="fp32" if work.master and not work.lora_rank else work.weights,
+        weights=work.weights,
+        master=work.master,
         attention=work.attention,
         cudnn=run.attention.cudnn.get(True),
         dropout=work.dropout,
         checkpointing=work.checkpointing,
         loss_chunk=constants.LOSS_CHUNK_TOKENS if work.chunked_loss else None,
         optimizer=work.optimizer,
-        fused=work.fused,
+        fused=work.fused or work.master,  # its master copies need fp32 gradients, so it saves the temporaries
         lr=run.optim.lr.get(_USUAL_LR),
         eps=run.optim.eps.get(1e-8),
     )

@@ -1,7 +1,6 @@
 """Runs the stand-in, and turns its events into a Trial."""
 
 import statistics
-import sys
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -20,13 +19,12 @@ Progress = Callable[[str], None]
 _HEARTBEAT_SECONDS = 5
 
 
-def dry_run(run: Run, machine: Machine, python: str | None, limits: Limits, progress: Progress) -> Trial:
-    """`machine` is this host. `python` is the interpreter that the job is known to use, if any."""
+def dry_run(run: Run, machine: Machine, python: str, limits: Limits, progress: Progress) -> Trial:
+    """`machine` is this host. Raises CannotDryRunError when no stand-in can be built."""
     prepared = prepare(run, machine, limits)
     plan, differences = prepared.plan, prepared.differences
     if prepared.refusal:
         return Trial("refused", prepared.refusal, plan.device, differences=differences)
-    python = python or sys.executable
     progress(f"starting a stand-in on {plan.device}, capped at {show_size(plan.memory_cap)}")
     events = _collect(plan, python, run, limits, progress)
     if events[-1]["event"] == "no-torch":

@@ -1,8 +1,10 @@
 """Check, then dry-run: the steps that `preflight dry-run` and `preflight run` share."""
 
 import os
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from pathlib import Path
 
 from preflight.core.machine import Machine
@@ -60,7 +62,7 @@ class Gate:
         entry = self._entry(self._workspace.machine("local"), final=True)
         if not entry.has_config:
             raise CannotDryRunError("there is no training config to build a stand-in from")
-        trial = dry_run(entry.run, entry.machine, self._workspace.python(self._command.python), limits, progress)
+        trial = dry_run(entry.run, entry.machine, self._python_with_torch(), limits, progress)
         judge_trial(entry, trial, self.report)
         return trial
 
@@ -70,6 +72,15 @@ class Gate:
         for name in env.unknown_names():
             self.report.notices.append(f"{name} is not passed on from its file: only a shell can tell its value")
         return env.exported()
+
+    def _python_with_torch(self) -> str:
+        """The job's. Where that is only our guess and lacks torch, the `torch` extra of our own install serves."""
+        python = self._workspace.python(self._command.python) or sys.executable
+        is_guess = not (self.options.python or self._command.python)
+        if is_guess and self._workspace.packages(python).release("torch") is None and find_spec("torch"):
+            self.report.notices.append(f"{python} has no torch, so the dry run used preflight's own; see --python")
+            return sys.executable
+        return python
 
     def _entry(self, machine: Machine, *, final: bool) -> Entry:
         command, workspace = self._command, self._workspace

@@ -90,15 +90,18 @@ class Workspace:
             return named_python(self.options.python, self.environ)
         return from_command or default_python(self.environ)
 
+    def packages(self, python: str) -> Packages:
+        from preflight.machine.packages import read_packages
+
+        if python not in self._packages:
+            self._packages[python] = read_packages(python, self.environ)
+        return self._packages[python]
+
     def with_packages(self, machine: Machine, python: str | None, settings: Settings) -> Machine:
         """The machine with the packages of `python`, if any, and with the versions that the user has given."""
         machine = machine.copy()
         if python is not None:
-            if python not in self._packages:
-                from preflight.machine.packages import read_packages
-
-                self._packages[python] = read_packages(python, self.environ)
-            machine.packages = self._packages[python]
+            machine.packages = self.packages(python)
         given = {
             package_name(name.removeprefix(PACKAGE)): Fact(str(fact.value), "set", fact.span, name)
             for name, fact in settings.facts.items()

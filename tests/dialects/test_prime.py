@@ -1,6 +1,6 @@
 import pytest
 
-from helpers import FIXTURES, facts, findings, shown, write
+from helpers import FIXTURES, estimate, facts, findings, shown, write
 
 HEAD = 'name_model = "150M"\ntype_model = "llama2"\n'
 
@@ -40,3 +40,8 @@ def test_a_preset_that_the_family_lacks():
 
 def test_a_home_grown_micro_bs_is_not_prime():
     assert shown(write("a.toml", "[train]\nmicro_bs = 4\nlr = 1e-3"))["dialect"] == "generic"
+
+
+def test_the_micro_batch_that_prime_ships_for_an_h100_fits_one():
+    config = write("a.toml", HEAD + "[train]\nmicro_bs = 64\nreshard_after_forward = false")
+    assert estimate(config, target="8xH100")["verdict"] == "fits"

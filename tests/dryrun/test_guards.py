@@ -126,6 +126,14 @@ def test_without_torch_it_says_what_to_install():
     assert "pip install torch" in result.stderr
 
 
+def test_our_own_torch_serves_when_the_jobs_python_is_only_a_guess(monkeypatch):
+    venv.create("bare")
+    monkeypatch.setenv("VIRTUAL_ENV", os.path.abspath("bare"))
+    answer = as_json("dry-run", TINY)
+    assert answer["trial"]["outcome"] == "completed"
+    assert "used preflight's own" in answer["notices"][0]
+
+
 def test_a_new_shapes_cost_is_its_first_step_less_its_second(plan):
     times = [((8, 32), 9.0), ((8, 32), 0.2), ((8, 32), 0.3), ((8, 24), 3.7), ((8, 24), 0.2)]
     steps = [{"event": "step", "shape": shape, "seconds": seconds, "not_finite": None} for shape, seconds in times]

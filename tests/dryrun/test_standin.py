@@ -33,6 +33,7 @@ def prepared(facts, config=TINY, machine=HOST + "gpus = []", **limits):
         {"model.kind": "encoder", "data.padded": True, "attention.dropout": 0.1},
         {"model.kind": "encoder-decoder", "model.decoder_layers": 2, "data.padded": True},
         {"model.frozen": True, "optim.name": "muon"},
+        {"precision.compute": "fp16", "precision.weights": "fp16", "precision.master": True, "batch.accumulation": 2},
         {"model.experts": 4, "model.active_experts": 2},
         {"precision.compute": "bf16", "attention.backend": "eager", "data.padded": True},
         {"precision.compute": "fp16", "optim.fused": True},

@@ -50,6 +50,12 @@ def test_by_batch(keys, rules):
     assert set(fired(keys)) == rules
 
 
+def test_trl_1_20_pads_to_few_shapes_but_only_in_its_own_trainer():
+    trl = ["--set", "packages.trl=1.20.0"]
+    assert SHAPES not in fired("packing: false", more=trl)
+    assert SHAPES in fired(more=trl)
+
+
 def test_from_2_12_a_dropout_of_a_tenth_keeps_cudnn_out():
     assert fired(model="FacebookAI/roberta-large", torch="2.11.0")
     assert not fired(model="FacebookAI/roberta-large", torch="2.12.0")

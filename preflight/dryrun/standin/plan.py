@@ -37,6 +37,7 @@ class Plan:
 
     compute: str
     weights: str
+    master: bool
     attention: str
     cudnn: bool
     dropout: float

@@ -30,8 +30,12 @@ class Trainer:
             self.model = StandIn(plan, self.backend)
         torch.set_default_dtype(torch.float32)
         self.weights = [weight for weight in self.model.parameters() if weight.requires_grad]
-        self.optimizers = make_optimizers(plan, self.weights, differs)
-        self.scale = _LOSS_SCALE if plan.compute == "fp16" and self.weights[0].dtype == torch.float32 else 1.0
+        # Each weight, and what the optimizer steps for it: an fp32 master copy, or the weight itself.
+        copied = plan.master and self.weights[0].dtype != torch.float32
+        self.pairs = [(w, torch.nn.Parameter(w.detach().float()) if copied else w) for w in self.weights]
+        stepped = [tensor for _, tensor in self.pairs]
+        self.optimizers = make_optimizers(plan, stepped, differs)
+        self.scale = _LOSS_SCALE if plan.compute == "fp16" and stepped[0].dtype == torch.float32 else 1.0
 
     def step(self, rows: int, length: int) -> str | None:
         """One optimizer step. Returns what was not finite, if anything."""
@@ -46,18 +50,29 @@ class Trainer:
         with precision:
             loss = self.model(tokens, keep)
         (loss * self.scale).backward()
-        gradients = [weight.grad for weight in self.weights if weight.grad is not None]
+        found = {"the loss": _finite([loss.detach()]), "the gradients": self._hand_over_gradients()}
+        for optimizer in self.optimizers:
+            optimizer.step()
+        with torch.no_grad():
+            for weight, stepped in self.pairs:
+                if stepped is not weight:
+                    weight.copy_(stepped)
+                stepped.grad = None
+                if plan.accumulates:  # gradients are then alive during the next forward pass, which is the peak
+                    weight.grad = torch.zeros_like(weight)
+        found["the weights"] = _finite([weight.detach() for weight in self.weights])
+        return next((what for what, finite in found.items() if not finite.item()), None)
+
+    def _hand_over_gradients(self) -> torch.Tensor:
+        """Unscaled, to the tensors that the optimizer steps. Returns whether all are finite."""
+        for weight, stepped in self.pairs:
+            if stepped is not weight and weight.grad is not None:
+                stepped.grad, weight.grad = weight.grad.float(), None
+        gradients = [stepped.grad for _, stepped in self.pairs if stepped.grad is not None]
         if self.scale != 1:
             for gradient in gradients:
                 gradient.div_(self.scale)
-        found = {"the loss": _finite([loss.detach()]), "the gradients": _finite(gradients)}
-        del gradients
-        for optimizer in self.optimizers:
-            optimizer.step()
-            # With accumulation, gradients are alive during the next forward pass. Keeping them shows that peak.
-            optimizer.zero_grad(set_to_none=not plan.accumulates)
-        found["the weights"] = _finite([weight.detach() for weight in self.weights])
-        return next((what for what, finite in found.items() if not finite.item()), None)
+        return _finite(gradients)
 
 
 def _finite(tensors: list[torch.Tensor]) -> torch.Tensor:
