@@ -39,6 +39,8 @@ def collect(workspace: Workspace, paths: Sequence[str], notices: list[str]) -> I
 
 
 def _read(workspace: Workspace, item: Candidate) -> Document:
+    if Path(item.path).name in ("preflight.toml", "pyproject.toml"):  # their `facts` would pass for a config's keys
+        raise UnreadableError("it holds settings, not a training config")
     document = load(item.path)
     if document.broken:
         ours = (item.named and not workspace.options.hook) or resembles_training_config(document)

@@ -10,7 +10,6 @@ from preflight.core.errors import PreflightError
 from preflight.sources.load import format_of
 
 _SKIPPED_FOLDERS = re.compile(r"\..+|node_modules|__pycache__|site-packages|wandb|mlruns|lightning_logs|checkpoint-\d+")
-_OWN_FILES = frozenset({"preflight.toml", "pyproject.toml"})
 
 # A file that does not parse has no keys, so its lines must tell whether it is meant to be a training config.
 _TRAINING_WORDS = (
@@ -55,5 +54,5 @@ def _walk(top: str) -> Iterator[str]:
             subfolders.clear()
             continue
         subfolders[:] = sorted(name for name in subfolders if not _SKIPPED_FOLDERS.fullmatch(name))
-        readable = (name for name in sorted(files) if format_of(name) and name not in _OWN_FILES)
+        readable = (name for name in sorted(files) if format_of(name))
         yield from (os.path.normpath(os.path.join(folder, name)) for name in readable)

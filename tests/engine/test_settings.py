@@ -124,3 +124,9 @@ def test_bad_settings_name_the_place_and_the_cause(text, message):
 )
 def test_ignore_comments(old, new, left):
     assert list(severities(write("a.toml", FAULTY.replace(old, new)))) == left
+
+
+def test_the_settings_are_not_taken_for_a_config():
+    write("preflight.toml", 'facts = { "optim.lr" = 1.0, "schedule.steps" = 9, "schedule.warmup_steps" = 90 }')
+    assert cli("check", "preflight.toml").exit_code == 2
+    assert cli("check", "--hook", "preflight.toml").output == ""
