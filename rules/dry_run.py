@@ -59,7 +59,7 @@ def dry_run_out_of_memory(trial: Trial, run: Run) -> Findings:
         what = "was not started" if trial.outcome == "refused" else "ran out of memory"
         yield Finding(
             f"the stand-in {what} on {trial.device}: {trial.detail[:240]}",
-            at=[run.batch.token_budget, run.batch.micro, run.batch.size, run.model.params],
+            at=[*run.batch.forward_pass, run.model.params],
             help=remedy_advice(run.estimate.value),
         )
 

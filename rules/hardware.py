@@ -1,6 +1,7 @@
 """Devices that are absent or broken."""
 
 from preflight import Environment, Finding, Findings, Machine, Run, rule
+from preflight.core.machine import best_device
 from preflight.machine.visible import VISIBLE_DEVICES
 
 
@@ -62,7 +63,7 @@ def device_missing(run: Run, machine: Machine) -> Findings:
     device = run.hardware.device
     if device.value == "cpu" or any(gpu.device == device.value for gpu in machine.gpus.value):
         return
-    present = machine.gpus.value[0].device if machine.gpus.value else "cpu"
+    present = best_device(machine.gpus.value)
     advice = f"use a machine with a {device} device" + (f", or {device.set_to(present)}" if device.key else "")
     if present != "cpu":
         cause = f"this machine has only {present}"

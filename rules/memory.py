@@ -23,7 +23,7 @@ def _judged(run: Run) -> tuple[MemoryEstimate, Capacity]:
 
 def _causes(run: Run, estimate: MemoryEstimate, room: Capacity) -> list[Fact[Any] | Span | None]:
     """The batch first when it is the larger part, else the model."""
-    batch: list[Fact[Any] | Span | None] = [run.batch.token_budget, run.batch.micro, run.batch.size, run.data.seq_len]
+    batch: list[Fact[Any] | Span | None] = [*run.batch.forward_pass, run.data.seq_len]
     model = [run.model.params, run.model.layers]
     batch_is_larger = 2 * (estimate.parts["activations"] + estimate.parts["logits"]) > estimate.allocated
     return [*(batch + model if batch_is_larger else model + batch), room.span]

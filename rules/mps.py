@@ -164,7 +164,7 @@ def mps_no_cap(run: Run, machine: Machine) -> Findings:
         ratio = max(0.1, min(0.7, math.floor(10 * room / machine.working_set.value) / 10))
         yield Finding(
             f"the run needs about {show_size(estimate.device)}{beside} on a Mac with {show_size(ram)}, and {limit}",
-            at=[run.batch.token_budget, run.batch.micro, run.batch.size, watermark(run.env, HIGH), machine.memory],
+            at=[*run.batch.forward_pass, watermark(run.env, HIGH), machine.memory],
             help=f"set {HIGH}={ratio:g} and {LOW}={0.75 * ratio:.1g}, so that it fails instead of freezing; "
             f"then {remedy_advice(estimate)}",
         )
@@ -218,7 +218,7 @@ def mps_cap_too_tight(run: Run, machine: Machine) -> Findings:
         yield Finding(
             f"a high watermark of {high} allows {show_size(cap)}, and the run needs about {show_size(estimate.device)}"
             + ("" if estimate.device > cap else f", perhaps {show_size(need)}"),
-            at=[high, run.batch.token_budget, run.batch.micro, run.batch.size],
+            at=[high, *run.batch.forward_pass],
             help=advice,
         )
     elif estimate.high is None:

@@ -95,6 +95,11 @@ def assume(value: T, reason: str, key: str | None = None) -> Fact[T]:
     return Fact(value, "assumed", key=key, reason=reason)
 
 
+def restate(fact: Fact[Any], value: T) -> Fact[T]:
+    """Another value on the same evidence: the same origin, place and key."""
+    return replace(fact, _value=value)
+
+
 def derive(compute: Callable[..., T], *basis: Fact[Any]) -> Fact[T]:
     """A fact computed from others: unknown if any of them is, assumed if any of them is."""
     for fact in basis:

@@ -39,6 +39,10 @@ class Mount:
     span: Span | None = field(default=None, compare=False)
 
 
+def best_device(gpus: tuple[Gpu, ...]) -> str:
+    return gpus[0].device if gpus else "cpu"
+
+
 def package_name(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 

@@ -8,6 +8,8 @@ from preflight.core.memory import MemoryEstimate
 from preflight.core.sheet import SLOTS, Group, Sheet, Slot
 from preflight.core.values import count, flag, fraction, number, one_of, optional, text, whole
 
+NO_DIALECT = "none"  # of a job without a training config
+
 
 class Model(Group):
     prefix = "model"
@@ -68,6 +70,11 @@ class Batch(Group):
     token_budget = Slot(optional(count), "the tokens a device takes in one forward pass")
     step_tokens = Slot(count, "the most tokens in one step, over all devices")
     paired = Slot(flag, "whether a row is a preference pair")
+
+    @property
+    def forward_pass(self) -> tuple[Fact[int | None], ...]:
+        """The facts that can set the size of a forward pass, each outranking those after it."""
+        return self.token_budget, self.micro, self.size
 
 
 class Data(Group):

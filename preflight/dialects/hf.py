@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from preflight.core import values
 from preflight.core.document import Document
-from preflight.core.fact import Fact, assume, derive
+from preflight.core.fact import Fact, assume, derive, restate
 from preflight.dialects.reader import (
     FROZEN_WORDS,
     LORA_WORDS,
@@ -17,9 +17,26 @@ from preflight.dialects.reader import (
     SHRINKING_BATCH_WORDS,
     Key,
     Reader,
-    restate,
 )
 from preflight.dialects.unsupported import framework_of
+
+
+def _backend(raw: object) -> str:
+    try:
+        return values.attention_backend(raw)
+    except ValueError:
+        if re.fullmatch(r"[\w|]+|[\w.-]+/\S+", str(raw), re.ASCII):  # a registered name, or a kernel on the Hub
+            return "other"
+        raise ValueError("expected eager, sdpa, flash_attention_2 or another kernel's name") from None
+
+
+def _number_or_off(raw: object) -> float:
+    return 0.0 if str(raw).startswith("-") else values.number(raw)
+
+
+def _steps_or_off(raw: object) -> int:
+    return 0 if str(raw).startswith("-") else values.whole(raw)
+
 
 KEYS = (
     Key("model.name", "model_name_or_path model_id model_name"),
@@ -33,9 +50,9 @@ KEYS = (
     Key("optim.paged", "optim", False, lambda raw: "paged" in str(raw)),
     Key("optim.lr", "learning_rate"),
     Key("optim.eps", "adam_epsilon", 1e-8),
-    Key("schedule.epochs", "num_train_epochs", parse=lambda raw: _number_or_off(raw)),
+    Key("schedule.epochs", "num_train_epochs", parse=_number_or_off),
     Key("precision.weights", "dtype torch_dtype"),
-    Key("attention.backend", "attn_implementation", parse=lambda raw: _backend(raw)),
+    Key("attention.backend", "attn_implementation", parse=_backend),
     Key(
         "memory.checkpointing",
         "gradient_checkpointing activation_checkpointing use_gradient_checkpointing",
@@ -95,15 +112,6 @@ def read(reader: Reader) -> None:
         reader.run.sheet.fill(name, assume(value, why))
 
 
-def _backend(raw: object) -> str:
-    try:
-        return values.attention_backend(raw)
-    except ValueError:
-        if re.fullmatch(r"[\w|]+|[\w.-]+/\S+", str(raw), re.ASCII):  # a registered name, or a kernel on the Hub
-            return "other"
-        raise ValueError("expected eager, sdpa, flash_attention_2 or another kernel's name") from None
-
-
 def _trainer(document: Document) -> str:
     """The file does not name its trainer, but most trainers have keys of their own."""
     if document.has(*ONLINE_KEYS):
@@ -156,14 +164,6 @@ def _read_schedule(reader: Reader) -> None:
         schedule.warmup_steps = (
             steps.assumed("which warm-up key wins depends on the version") if ratio.get(0) else steps
         )
-
-
-def _number_or_off(raw: object) -> float:
-    return 0.0 if str(raw).startswith("-") else values.number(raw)
-
-
-def _steps_or_off(raw: object) -> int:
-    return 0 if str(raw).startswith("-") else values.whole(raw)
 
 
 def _read_saving(reader: Reader) -> None:

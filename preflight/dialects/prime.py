@@ -5,8 +5,8 @@ from dataclasses import asdict
 from preflight.catalog.shape import Shape
 from preflight.core import values
 from preflight.core.document import Document, Problem
-from preflight.core.fact import Fact, assume, derive
-from preflight.dialects.reader import Key, Reader, restate
+from preflight.core.fact import Fact, assume, derive, restate
+from preflight.dialects.reader import Key, Reader
 
 KEYS = (
     Key("model.name", "name_model", "150M"),

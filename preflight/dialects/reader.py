@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import PurePath
 from typing import Any, TypeVar
 
@@ -23,6 +24,7 @@ SHRINKING_BATCH_WORDS = r"auto_(find|scale)_batch|auto_?batch"
 
 _REFERENCE = re.compile(r"\$\{([\w.-]+)\}")
 _PLACEHOLDER = re.compile(r"|auto|none|null|\?\?\?|<.*>|.*(\$[{(\w]|\{\{).*", re.IGNORECASE | re.DOTALL)
+_OFF = ("false", "none", "0", "", "no", "[]", "{}")
 _LONGEST_CHAIN = 10
 
 
@@ -76,13 +78,18 @@ class Reader:
 
     def hints_at(self, words: str, *, in_names: bool = False) -> bool:
         """Whether a key that is switched on, or the name of the file or its output, suggests a feature."""
-        names = [PurePath(self.document.source.name).name, self.run.checkpoint.dir.get("")] if in_names else []
-        for path, node in self.document.root.walk():
-            if not node.children and str(node.plain()).lower() not in ("false", "none", "0", "", "no", "[]", "{}"):
-                names.append(".".join(path))
-                if in_names and isinstance(node.value, str) and re.fullmatch(r"[\w.]+", node.value):
-                    names.append(node.value)  # as in `method: lora`
+        names = [key for key, _ in self._switched_on]
+        if in_names:
+            names += [PurePath(self.document.source.name).name, self.run.checkpoint.dir.get("")]
+            texts = (value for _, value in self._switched_on if isinstance(value, str))
+            names += [text for text in texts if re.fullmatch(r"[\w.]+", text)]  # as in `method: lora`
         return any(re.search(words, name.lower()) for name in names)
+
+    @cached_property
+    def _switched_on(self) -> list[tuple[str, object]]:
+        """The dotted keys whose value is not a way of saying no, with that value."""
+        leaves = ((".".join(path), node.plain()) for path, node in self.document.root.walk() if not node.children)
+        return [(key, value) for key, value in leaves if str(value).lower() not in _OFF]
 
     def _follow(self, node: Node) -> Node:
         """OmegaConf's `${other.key}`, when it is the whole value."""
@@ -92,8 +99,3 @@ class Reader:
                 break
             node = target
         return node
-
-
-def restate(fact: Fact[Any], value: T) -> Fact[T]:
-    """Another value on the same evidence: the same origin, place and key."""
-    return replace(fact, _value=value)

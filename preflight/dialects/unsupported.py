@@ -2,21 +2,23 @@
 
 from preflight.core.document import Document
 
-# A file is the framework's when it has one key of each group.
-SIGNATURES = {
-    "Axolotl": (("base_model",), ("datasets", "pretraining_dataset", "micro_batch_size")),
-    "LLaMA-Factory": (("model_name_or_path", "model"), ("finetuning_type", "cutoff_len", "dist_config")),
-    "torchtune": (("model._component_",),),
-    "torchtitan": (("model.flavor",), ("job", "training")),
-    "litgpt": (("train.global_batch_size",), ("train.micro_batch_size",), ("out_dir", "checkpoint_dir", "model_name")),
-    "nanotron": (("tokens.batch_accumulation_per_replica",),),
-    "Ultralytics": (("lr0", "imgsz"), ("lrf", "task", "mode", "weights")),
-    "DeepSpeed": (("zero_optimization",),),
-}
+# A file is the framework's when it has one key of each group. The first match wins.
+SIGNATURES = (
+    ("LLaMA-Factory", (("stage",), ("template",), ("model_name_or_path",))),
+    ("Axolotl", (("base_model",), ("datasets", "pretraining_dataset", "micro_batch_size"))),
+    ("LLaMA-Factory", (("model_name_or_path", "model"), ("finetuning_type", "cutoff_len", "dist_config"))),
+    ("torchtune", (("model._component_",),)),
+    ("torchtitan", (("model.flavor",), ("job", "training"))),
+    (
+        "litgpt",
+        (("train.global_batch_size",), ("train.micro_batch_size",), ("out_dir", "checkpoint_dir", "model_name")),
+    ),
+    ("nanotron", (("tokens.batch_accumulation_per_replica",),)),
+    ("Ultralytics", (("lr0", "imgsz"), ("lrf", "task", "mode", "weights"))),
+    ("DeepSpeed", (("zero_optimization",),)),
+)
 
 
 def framework_of(document: Document) -> str | None:
-    if document.has("stage") and document.has("template") and document.has("model_name_or_path"):
-        return "LLaMA-Factory"
-    matches = (name for name, groups in SIGNATURES.items() if all(document.has(*group) for group in groups))
+    matches = (name for name, groups in SIGNATURES if all(document.has(*group) for group in groups))
     return next(matches, None)

@@ -4,7 +4,7 @@ import re
 from dataclasses import asdict, dataclass, replace
 
 from preflight.core.fact import UnknownFactError
-from preflight.core.machine import Machine
+from preflight.core.machine import Machine, best_device
 from preflight.core.run import Run
 from preflight.core.units import GIB, show_size
 from preflight.dryrun.standin.plan import Plan
@@ -49,7 +49,7 @@ def prepare(run: Run, machine: Machine, limits: Limits) -> Preparation:
     if wanted != "cpu" and wanted not in {gpu.device for gpu in machine.gpus.get(())}:
         if not machine.gpus.known:
             raise CannotDryRunError("this machine's GPUs could not be read")
-        device = machine.gpus.value[0].device if machine.gpus.value else "cpu"
+        device = best_device(machine.gpus.value)
         differences.append(f"it ran on {device}, since this machine has no {wanted} device")
         run = run.with_facts({"hardware.device": device, "parallel.gpus": run.parallel.gpus.get(1)})
     picker = Picker("likely")

@@ -3,14 +3,13 @@
 from pathlib import Path
 
 from preflight.core.document import Document
-from preflight.core.errors import PreflightError
 from preflight.engine.discovery import resembles_training_config
 from preflight.engine.entry import dialect_of
 from preflight.engine.workspace import Workspace
 from preflight.launch.command import Command
 from preflight.launch.overrides import shares_keys, with_file, with_flags
 from preflight.sources.errors import UnreadableError
-from preflight.sources.load import format_of, load
+from preflight.sources.load import format_of, load, load_required
 
 
 def find_configs(workspace: Workspace, command: Command, given: str | None, notices: list[str]) -> list[Document]:
@@ -51,10 +50,7 @@ def merged(configs: list[Document], command: Command) -> Document | None:
 
 
 def _given_config(workspace: Workspace, path: str, notices: list[str]) -> Document:
-    try:
-        document = load(path)
-    except UnreadableError as error:
-        raise PreflightError(f"{path}: {error}") from None
+    document = load_required(path)
     if not document.broken and dialect_of(document, workspace.settings(Path(path))) is None:
         notices.append(f"{path} was not checked: it does not look like a training config")
     return document

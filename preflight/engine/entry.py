@@ -7,7 +7,7 @@ from pathlib import Path
 from preflight.core.document import Document
 from preflight.core.machine import Machine
 from preflight.core.rule import Rule
-from preflight.core.run import Run
+from preflight.core.run import NO_DIALECT, Run
 from preflight.dialects import recognise
 from preflight.engine.given_facts import PACKAGE
 from preflight.engine.settings import Settings
@@ -21,10 +21,13 @@ class Entry:
     name: str
     documents: Sequence[Document]
     run: Run  # without a config it holds only the environment
-    has_config: bool
     machine: Machine
     settings: Settings
     rules: Sequence[Rule]  # those that are switched on
+
+    @property
+    def has_config(self) -> bool:
+        return self.run.dialect != NO_DIALECT
 
 
 def dialect_of(document: Document, settings: Settings) -> str | None:
@@ -38,6 +41,7 @@ def make_entry(
     name: str,
     path: Path | None,
     job: Job,
+    dialect: str | None,
     documents: Sequence[Document],
     machine: Machine,
     *,
@@ -45,9 +49,8 @@ def make_entry(
     final: bool,
 ) -> Entry:
     settings = workspace.settings(path)
-    dialect = dialect_of(job.config, settings) if job.config else None
     facts = {name: fact for name, fact in settings.facts.items() if not name.startswith(PACKAGE)}
     machine = workspace.with_packages(machine, python, settings)
     run, machine = resolve(job, dialect, machine, facts=facts, keys=settings.keys, final=final)
     rules = [rule for rule in workspace.project(path).rules.values() if settings.enables(rule.name)]
-    return Entry(name, documents, run, dialect is not None, machine, settings, rules)
+    return Entry(name, documents, run, machine, settings, rules)

@@ -11,7 +11,7 @@ from preflight.core.machine import Machine
 from preflight.core.trial import Trial
 from preflight.dryrun.planning import CannotDryRunError, Limits
 from preflight.engine.command_job import find_configs, merged
-from preflight.engine.entry import Entry, make_entry
+from preflight.engine.entry import Entry, dialect_of, make_entry
 from preflight.engine.judge import judge, judge_trial
 from preflight.engine.result import Report
 from preflight.engine.workspace import Options, Workspace
@@ -41,7 +41,9 @@ class Gate:
         if command.variables:
             env = env.extended(command.variables)
         self._documents = [*configs, *env_documents]
-        self._job = Job(merged(configs, command), env, command.processes, command.nodes, command.unread_launcher)
+        config = merged(configs, command)
+        self._dialect = dialect_of(config, workspace.settings(self._path)) if config else None
+        self._job = Job(config, env, command.processes, command.nodes, command.unread_launcher)
 
     def check(self) -> None:
         workspace, elsewhere = self._workspace, self._command.elsewhere
@@ -87,5 +89,13 @@ class Gate:
         is_known = self.options.python or (machine.local and not command.python_manager)
         python = workspace.python(command.python) if is_known else None
         return make_entry(
-            workspace, self._name, self._path, self._job, self._documents, machine, python=python, final=final
+            workspace,
+            self._name,
+            self._path,
+            self._job,
+            self._dialect,
+            self._documents,
+            machine,
+            python=python,
+            final=final,
         )

@@ -14,8 +14,7 @@ from preflight.engine.given_facts import PACKAGE, given_fact
 from preflight.engine.registry import expand, load_rules
 from preflight.engine.settings import Project, Settings, find_settings_file
 from preflight.machine.target import find_target
-from preflight.sources.errors import UnreadableError
-from preflight.sources.load import load
+from preflight.sources.load import load_required
 
 
 @dataclass(frozen=True)
@@ -43,6 +42,7 @@ class Workspace:
         self._projects: dict[Path | None, Project] = {}
         self._machines: dict[tuple[str, Path], Machine] = {}
         self._packages: dict[str, Packages] = {}
+        self._environments: dict[tuple[tuple[str, ...], bool], tuple[Environment, list[Document]]] = {}
 
     def project(self, path: Path | None = None) -> Project:
         """The project of a file, or of the working folder."""
@@ -111,14 +111,14 @@ class Workspace:
         return machine
 
     def environment(self, env_files: Sequence[str], *, inherit: bool) -> tuple[Environment, list[Document]]:
-        env, documents = Environment(self.environ if inherit else {}), []
-        for path in env_files:
-            try:
-                documents.append(load(path, "env", env.exported()))
-            except UnreadableError as error:
-                raise PreflightError(f"{path}: {error}") from None
-            env = env.extended(documents[-1])
-        return env, documents
+        key = (tuple(env_files), inherit)
+        if key not in self._environments:
+            env, documents = Environment(self.environ if inherit else {}), []
+            for path in env_files:
+                documents.append(load_required(path, "env", env.exported()))
+                env = env.extended(documents[-1])
+            self._environments[key] = env, documents
+        return self._environments[key]
 
 
 def _read_project(file: Path | None) -> Project:

@@ -85,7 +85,7 @@ def _remedies(run: Run, machine: Machine) -> Iterator[Remedy]:
 
 def _ways_to_shrink(run: Run) -> Iterator[list[tuple[str, dict[str, object]]]]:
     batch = run.batch
-    rows = next((fact for fact in (batch.token_budget, batch.micro, batch.size) if fact.get(None)), None)
+    rows = next((fact for fact in batch.forward_pass if fact.get(None)), None)
     smaller: list[tuple[str, dict[str, object]]] = []
     if rows is not None:
         least = run.data.seq_len.get(1) if rows is batch.token_budget else 1

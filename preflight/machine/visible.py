@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from preflight.core.environment import Environment
-from preflight.core.fact import Fact
+from preflight.core.fact import Fact, restate
 from preflight.core.machine import Gpu
 
 VISIBLE_DEVICES = "CUDA_VISIBLE_DEVICES"
@@ -21,7 +21,7 @@ def visible_gpus(gpus: Fact[tuple[Gpu, ...]], env: Environment) -> Fact[tuple[Gp
         return gpus
     by_uuid = variable.value.startswith(("GPU-", "MIG-"))
     chosen = (_by_uuid if by_uuid else _by_index)(cards, variable.value.split(","))
-    narrowed = replace(gpus, _value=tuple(chosen), span=variable.span or gpus.span, key=VISIBLE_DEVICES)
+    narrowed = replace(restate(gpus, tuple(chosen)), span=variable.span or gpus.span, key=VISIBLE_DEVICES)
     mixed = len({card.name for card in cards}) > 1
     if chosen and mixed and not by_uuid and env.get("CUDA_DEVICE_ORDER").get(None) != "PCI_BUS_ID":
         return narrowed.assumed("CUDA numbers unlike cards by speed unless CUDA_DEVICE_ORDER is PCI_BUS_ID")

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from preflight.core.fact import Fact
 from preflight.core.machine import Machine
-from preflight.core.run import Run
+from preflight.core.run import NO_DIALECT, Run
 from preflight.core.sheet import SLOTS
 from preflight.dialects import DIALECTS
 from preflight.dialects.reader import Reader
@@ -29,7 +29,7 @@ def resolve(
     `facts` outrank the file. `keys` maps a trainer's own keys to facts. `final` says that the job will certainly run on
     this very machine, so that hardware which it lacks is missing, not merely elsewhere.
     """
-    run = Run(dialect or "none", job.env)
+    run = Run(dialect or NO_DIALECT, job.env)
     for name, fact in facts.items():
         run.sheet.pin(name, fact)
     if job.config is not None and dialect is not None:

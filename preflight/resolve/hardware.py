@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from preflight.catalog.mps import usual_working_set
-from preflight.core.fact import Fact, assume, derive
-from preflight.core.machine import Machine
+from preflight.core.fact import Fact, assume, derive, restate
+from preflight.core.machine import Machine, best_device
 from preflight.core.run import Run
 from preflight.launch.job import Job
 from preflight.machine.visible import visible_gpus
@@ -17,7 +17,7 @@ def narrow_machine(whole: Machine, run: Run, job: Job, *, final: bool) -> Machin
     if index.known and job.processes.known:  # each rank picks its own
         run.hardware.index = Fact.unknown()
     elif index.known and cards and cards[0].device == "cuda":
-        machine.gpus = replace(machine.gpus, _value=cards[index.value : index.value + 1], key=index.key)
+        machine.gpus = replace(restate(machine.gpus, cards[index.value : index.value + 1]), key=index.key)
     wanted = run.hardware.device.get(None)
     devices = {gpu.device for gpu in machine.gpus.get(())}
     if machine.gpus.known and not final and wanted != "cpu" and not (wanted in devices if wanted else devices):
@@ -33,7 +33,7 @@ def place_run(run: Run, job: Job, machine: Machine) -> None:
     """An unstated device is the machine's best, and an unstated GPU count is all of them."""
     fill = run.sheet.fill
     if not run.hardware.device.known:  # unstated, or `auto` and the like
-        run.hardware.device = replace(derive(lambda gpus: gpus[0].device if gpus else "cpu", machine.gpus), span=None)
+        run.hardware.device = replace(derive(best_device, machine.gpus), span=None)
     if job.processes.known:
         nodes = job.nodes if job.nodes.known else Fact(1, "default")
         run.parallel.nodes = nodes

@@ -8,6 +8,7 @@ from importlib import import_module
 from pathlib import Path
 
 from preflight.core.document import Document, Node, Problem
+from preflight.core.errors import PreflightError
 from preflight.core.span import Source, Span
 from preflight.sources.env import parse_env
 from preflight.sources.errors import MAX_BYTES, ParseError, UnreadableError, too_deep
@@ -28,6 +29,14 @@ def load(path: str | Path, format: str | None = None, variables: Mapping[str, st
     if format is None:
         raise UnreadableError("it is not a TOML, YAML, JSON or .env file")
     return parse(Source(os.fspath(path), _read_text(path)), format, variables)
+
+
+def load_required(path: str | Path, format: str | None = None, variables: Mapping[str, str] | None = None) -> Document:
+    """A file that the job cannot be done without, so being unable to read it is the user's to mend."""
+    try:
+        return load(path, format, variables)
+    except UnreadableError as error:
+        raise PreflightError(f"{path}: {error}") from None
 
 
 def parse(source: Source, format: str, variables: Mapping[str, str] | None = None) -> Document:

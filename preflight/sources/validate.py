@@ -7,8 +7,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from preflight.core.document import Document, Node
 from preflight.core.errors import PreflightError, did_you_mean
-from preflight.sources.errors import UnreadableError
-from preflight.sources.load import load
+from preflight.sources.load import load_required
 
 
 class Schema(BaseModel):
@@ -19,10 +18,7 @@ S = TypeVar("S", bound=Schema)
 
 
 def load_own(path: str | Path, format: str = "toml") -> Document:
-    try:
-        document = load(path, format)
-    except UnreadableError as error:
-        raise PreflightError(f"{path}: {error}") from None
+    document = load_required(path, format)
     for problem in document.problems:
         raise PreflightError(f"{problem.span}: {problem.message}")
     return document

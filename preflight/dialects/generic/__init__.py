@@ -11,7 +11,7 @@ from preflight.core.sheet import SLOTS
 from preflight.core.values import Parser
 from preflight.dialects.generic import conventions, meanings
 from preflight.dialects.generic.keys import INTERVAL_WITHOUT_UNIT, SPELLINGS, TRAINING, Spelling
-from preflight.dialects.generic.leaves import Leaf, Search, leaves_of
+from preflight.dialects.generic.leaves import Leaf, Search, leaves_of, own_name
 from preflight.dialects.reader import Reader
 from preflight.dialects.unsupported import framework_of
 
@@ -42,7 +42,7 @@ def read(reader: Reader) -> None:
     mapped = {fact.key for fact in run.sheet.known()}  # the settings have said what these keys mean
     search = Search(reader, [leaf for leaf in leaves_of(reader.document) if leaf.key not in mapped])
     _state(search, SPELLINGS)
-    if search.has(r".*timesteps|(n|num)_envs|rollout.*") and not re.search("max|train", _own_name(run.schedule.steps)):
+    if search.has(r".*timesteps|(n|num)_envs|rollout.*") and not re.search("max|train", own_name(run.schedule.steps)):
         run.schedule.steps = Fact.unknown(reason="in diffusion and RL, a count of steps is often not the run's")
     if run.schedule.steps.known and run.schedule.epochs.get(0) <= 1:
         _state(search, INTERVAL_WITHOUT_UNIT)
@@ -50,10 +50,6 @@ def read(reader: Reader) -> None:
     run.unsupported_framework = framework_of(reader.document)
     if run.unsupported_framework is None:
         conventions.apply(search)
-
-
-def _own_name(fact: Fact[int]) -> str:
-    return (fact.key or "").rpartition(".")[2].lower()
 
 
 def _candidates(leaves: list[Leaf], spellings: Iterable[Spelling]) -> dict[str, list[tuple[Leaf, Parser[Any]]]]:

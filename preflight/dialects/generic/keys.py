@@ -53,6 +53,10 @@ def _folder(raw: object) -> str:
     return raw
 
 
+def _is_paged(raw: object) -> bool:
+    return "paged" in str(raw).lower()
+
+
 def _gpu_index(raw: object) -> int:
     return values.whole(str(raw).lower().partition("cuda:")[2])
 
@@ -90,10 +94,8 @@ SPELLINGS = (
     Spelling("lora.targets", r"(lora_)?target_modules"),
     Spelling("optim.name", r"(optim|optimizer|optimiser)(_name|_type)?"),
     Spelling("optim.name", r"name|type|target|component|class_path", OPTIMIZER),
-    Spelling(
-        "optim.paged", r"(optim|optimizer|optimiser)(_name|_type)?", parse=lambda raw: "paged" in str(raw).lower()
-    ),
-    Spelling("optim.paged", r"name|type|target|class_path", OPTIMIZER, lambda raw: "paged" in str(raw).lower()),
+    Spelling("optim.paged", r"(optim|optimizer|optimiser)(_name|_type)?", parse=_is_paged),
+    Spelling("optim.paged", r"name|type|target|class_path", OPTIMIZER, _is_paged),
     Spelling("optim.fused", r"fused", OPTIMIZER),
     Spelling("optim.lr", r"((max|peak|init|initial)_)?(lr|learning_rate)|lr_(max|peak)"),
     Spelling("optim.eps", r"adam_eps(ilon)?"),

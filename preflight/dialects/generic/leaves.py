@@ -33,6 +33,11 @@ def _snake(key: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])|[-\s]", "_", key).lower().strip("_")
 
 
+def own_name(fact: Fact[object]) -> str:
+    """The last part of the key that stated a fact."""
+    return (fact.key or "").rpartition(".")[2].lower()
+
+
 def leaves_of(document: Document) -> list[Leaf]:
     """The keys that hold a value and may concern training."""
     leaves = []

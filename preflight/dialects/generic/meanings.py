@@ -4,10 +4,10 @@ import re
 from dataclasses import replace
 
 from preflight.core import values
-from preflight.core.fact import Fact, derive
+from preflight.core.fact import Fact, derive, restate
 from preflight.dialects.generic.keys import DATA, MODEL, OPTIMIZER, SCHEDULE, TRAINING
-from preflight.dialects.generic.leaves import Search
-from preflight.dialects.reader import SHRINKING_BATCH_WORDS, restate
+from preflight.dialects.generic.leaves import Search, own_name
+from preflight.dialects.reader import SHRINKING_BATCH_WORDS
 
 # More than this in one forward pass is rare, so a larger `max_tokens` is a step's budget or the whole run's.
 _LARGEST_TOKEN_BUDGET = 2**18
@@ -118,7 +118,7 @@ def _shapes(search: Search) -> None:
     elif variety is not None:
         data.varying = variety
         data.padded = variety.assumed("rows of unlike length are padded")
-    elif data.seq_len.known and not re.search("max|cutoff", (data.seq_len.key or "max").rpartition(".")[2].lower()):
+    elif data.seq_len.known and not re.search("max|cutoff", own_name(data.seq_len) or "max"):
         data.varying = data.padded = derive(lambda _: False, data.seq_len)  # a length, not a cap on one
 
 
