@@ -16,6 +16,7 @@ HF = "model_name_or_path: Qwen/Qwen2.5-0.5B\nlearning_rate: 2.0e-5\nattn_impleme
         ("micro_batch_size: 8192\nseq_len: 1024", True),
         ("total_batch_size: 524288\nseq_len: 1024", True),
         ("total_batch_size: 524288\nbatch_size: 16\nseq_len: 1024", False),  # tokens by design, after nanoGPT
+        ("total_batch_size: 524288\nbatch_type: tokens\nseq_len: 1024", False),
         ("global_batch_size: 15360\nseq_len: 4096", False),  # DeepSeek-V3
         ("global_batch_size: 65536\nseq_len: 128", False),  # BERT with LAMB
         ("batch_size: 65536\nbatch_type: tokens\nseq_len: 1024", False),

@@ -71,16 +71,16 @@ def _switched_on(raw: object) -> bool:
 def _batch(search: Search) -> None:
     run = search.reader.run
     batch = run.batch
-    unit = search.find(r"batch_(size_)?(type|unit)|batching", values.text)
-    if re.search(r"token|frame|dynamic|sec|numel|length", unit.get("").lower()):
-        for name in ("batch.micro", "batch.size", "batch.total"):
-            _withdraw(search, name, f"`{unit.key}` says that it does not count rows")
     # After nanoGPT, `total_batch_size` beside a micro batch counts tokens by design.
     total = search.find("total_(train_)?batch_size", values.count)
     if total.get(0) > _MOST_ROWS and (batch.micro.known or batch.size.known):
         run.sheet.fill("batch.step_tokens", total.assumed("it is too large to be rows"))
     else:
         run.sheet.fill("batch.total", total)
+    unit = search.find(r"batch_(size_)?(type|unit)|batching", values.text)
+    if re.search(r"token|frame|dynamic|sec|numel|length", unit.get("").lower()):
+        for name in ("batch.micro", "batch.size", "batch.total"):
+            _withdraw(search, name, f"`{unit.key}` says that it does not count rows")
     if search.reader.hints_at(SHRINKING_BATCH_WORDS):
         batch.micro, batch.size = (rows.assumed("the trainer shrinks it to fit") for rows in (batch.micro, batch.size))
     has_rows = batch.micro.known or batch.size.known
