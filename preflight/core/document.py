@@ -16,6 +16,8 @@ class Node:
     value: Any
     span: Span
     key_span: Span | None = None
+    spelling: str | None = None  # the key as the user wrote it, where that is not its path here: `--lr`
+    doubt: str = ""  # why the value is only likely
 
     @property
     def children(self) -> "dict[str, Node]":
@@ -63,7 +65,7 @@ class Problem:
 @dataclass(frozen=True)
 class Document:
     source: Source
-    format: str  # toml, yaml, json or env
+    format: str  # toml, yaml, json, env, shell, or flags for a command's
     root: Node
     problems: tuple[Problem, ...] = ()
 

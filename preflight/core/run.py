@@ -6,6 +6,7 @@ from preflight.core.environment import Environment
 from preflight.core.fact import Fact
 from preflight.core.memory import MemoryEstimate
 from preflight.core.sheet import SLOTS, Group, Sheet, Slot
+from preflight.core.units import parse_size
 from preflight.core.values import count, flag, fraction, number, one_of, optional, text, whole
 
 NO_DIALECT = "none"  # of a job without a training config
@@ -48,6 +49,7 @@ class Optim(Group):
     name = Slot(values.optimizer, "the optimizer")
     fused = Slot(flag, "the fused optimizer switch")
     paged = Slot(flag, "whether the optimizer's state may spill to the host")
+    in_backward = Slot(flag, "whether the optimizer steps during the backward pass")
     lr = Slot(number, "the peak learning rate")
     eps = Slot(number, "the optimizer's epsilon")
 
@@ -83,6 +85,8 @@ class Data(Group):
     varying = Slot(flag, "whether batches differ in shape")
     padded = Slot(flag, "whether batches carry a padding mask")
     pad_multiple = Slot(optional(count), "the multiple that lengths are padded to")
+    image_size = Slot(count, "the side of an image in pixels")
+    workers = Slot(whole, "the loader workers of one process")
 
 
 class Precision(Group):
@@ -104,6 +108,7 @@ class Memory(Group):
     checkpointing = Slot(flag, "activation checkpointing")
     chunked_loss = Slot(flag, "whether the loss avoids holding all logits")
     offload = Slot(flag, "whether state is offloaded to the host")
+    activation_offload = Slot(flag, "whether saved activations are offloaded to the host")
     reference_model = Slot(flag, "whether a frozen copy of the model is kept")
 
 
@@ -111,8 +116,13 @@ class Parallel(Group):
     prefix = "parallel"
     gpus = Slot(count, "the number of GPUs in all")
     nodes = Slot(count, "the number of nodes")
+    processes = Slot(count, "the training processes on a node")
     sharding = Slot(one_of("none", "optimizer", "gradients", "full"), "what is sharded across GPUs")
     model_split = Slot(count, "the GPUs that share one copy of the model")
+    tensor = Slot(count, "the degree of tensor parallelism")
+    pipeline = Slot(count, "the degree of pipeline parallelism")
+    context = Slot(count, "the degree of context parallelism")
+    shard_group = Slot(count, "the GPUs that one copy is sharded across, where that is not all")
 
 
 class Hardware(Group):
@@ -127,10 +137,31 @@ class Checkpoint(Group):
     interval = Slot(optional(count), "the steps between checkpoints")
     interval_epochs = Slot(count, "the epochs between checkpoints")
     at_end = Slot(flag, "whether the last step is saved regardless")
+    keep = Slot(optional(count), "the most checkpoints kept")
     dir = Slot(text, "the checkpoint folder")
     location = Slot(text, "the checkpoint folder as an absolute path")
     uploaded = Slot(flag, "whether checkpoints are copied off the machine")
     resume = Slot(flag, "whether the run resumes from a checkpoint")
+
+
+class Config(Group):
+    prefix = "config"
+    loader = Slot(one_of("pyyaml", "pyyaml-typed", "omegaconf", "jsonargparse"), "the library that reads the YAML")
+
+
+class Allocation(Group):
+    """What the launchers ask for or allow. Counts and sizes are those of one node."""
+
+    prefix = "job"
+    program = Slot(text, "the script, module or command that trains")
+    launcher = Slot(text, "what starts the training processes")
+    nodes = Slot(count, "the nodes that are allocated")
+    tasks = Slot(count, "the SLURM tasks on a node")
+    gpus = Slot(whole, "the GPUs that the job is given on a node")
+    cpus = Slot(count, "the CPUs that the job is given on a node")
+    memory = Slot(parse_size, "the RAM that the job is given on a node")
+    shm = Slot(parse_size, "the size of the container's /dev/shm")
+    time_limit = Slot(count, "the job's time limit in seconds")
 
 
 class Run:
@@ -152,6 +183,8 @@ class Run:
         self.parallel = Parallel(sheet)
         self.hardware = Hardware(sheet)
         self.checkpoint = Checkpoint(sheet)
+        self.config = Config(sheet)
+        self.job = Allocation(sheet)
         self.estimate: Fact[MemoryEstimate] = Fact.unknown("model.params")
         self.unsupported_framework: str | None = None  # one that we recognise, but whose defaults we do not know
         self.invalid: list[Problem] = []  # values that the framework's keys cannot take

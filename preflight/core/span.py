@@ -34,11 +34,15 @@ class Source:
         return Span(self, start, min(start + 1, len(self.text)))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Span:
     source: Source
     start: int
     end: int
+    via: "Span | None" = field(default=None, compare=False)  # for a variable's value, where the variable is used
+
+    def holds(self, other: "Span") -> bool:
+        return self.source is other.source and self.start <= other.start and other.end <= self.end
 
     @property
     def line(self) -> int:

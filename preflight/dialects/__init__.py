@@ -1,22 +1,25 @@
-"""Values to facts: a module a framework. Each has `recognises(document)` and `read(reader)`."""
+"""Values to facts: a module a framework, each with a `DIALECT`."""
 
-from typing import Protocol
+import re
 
 from preflight.core.document import Document
 from preflight.dialects import generic, hf, prime
-from preflight.dialects.reader import Reader
-
-
-class Dialect(Protocol):
-    def recognises(self, document: Document) -> bool: ...
-
-    def read(self, reader: Reader) -> None: ...
-
+from preflight.dialects.dialect import Dialect
 
 # Tried in this order.
-DIALECTS: dict[str, Dialect] = {"prime": prime, "hf": hf, "generic": generic}
+_MODULES = (
+    prime,
+    hf,
+    generic,
+)
+DIALECTS: dict[str, Dialect] = {module.DIALECT.name: module.DIALECT for module in _MODULES}
 
 
-def recognise(document: Document) -> str | None:
-    """The dialect's name, or None for a file that is no training config."""
-    return next((name for name, dialect in DIALECTS.items() if dialect.recognises(document)), None)
+def recognise(document: Document) -> Dialect | None:
+    """None for a file that is no training config."""
+    return next((dialect for dialect in DIALECTS.values() if dialect.recognises(document)), None)
+
+
+def dialect_of_program(program: str) -> Dialect | None:
+    """The framework whose own command or module this is."""
+    return next((each for each in DIALECTS.values() if each.programs and re.fullmatch(each.programs, program)), None)

@@ -10,6 +10,7 @@ from dataclasses import replace
 from preflight.core import values
 from preflight.core.document import Document
 from preflight.core.fact import Fact, assume, derive, restate
+from preflight.dialects.dialect import Dialect
 from preflight.dialects.reader import (
     FROZEN_WORDS,
     LORA_WORDS,
@@ -290,3 +291,6 @@ def _read_sharding(reader: Reader) -> None:
     reader.defaults({"precision.master": False})
     if not reader.hints_at(r"(tp|cp|sp|parallel)_size|parallelism_config"):
         reader.defaults({"parallel.model_split": 1})
+
+
+DIALECT = Dialect("hf", recognises, read)

@@ -6,6 +6,7 @@ from preflight.catalog.shape import Shape
 from preflight.core import values
 from preflight.core.document import Document, Problem
 from preflight.core.fact import Fact, assume, derive, restate
+from preflight.dialects.dialect import Dialect
 from preflight.dialects.reader import Key, Reader
 
 KEYS = (
@@ -123,3 +124,6 @@ def _read_model(reader: Reader) -> None:
     evidence = derive(lambda _: None, name)
     for field, value in (asdict(shape) | {"params": shape.params}).items():
         reader.run.sheet[f"model.{field}"] = restate(evidence, value)
+
+
+DIALECT = Dialect("prime", recognises, read, loose_flags=True)

@@ -13,6 +13,7 @@ from preflight.core.machine import Packages
 from preflight.core.run import Run
 from preflight.core.sheet import SLOTS
 from preflight.core.values import Parser
+from preflight.launch.job import Job
 
 T = TypeVar("T")
 
@@ -43,9 +44,30 @@ class Reader:
     document: Document
     run: Run
     packages: Packages
+    job: Job
+
+    def of(self, document: Document) -> "Reader":
+        """A reader of another of the run's files."""
+        return Reader(document, self.run, self.packages, self.job)
+
+    def linked(self, spellings: str, format: str | None = None) -> "Reader | None":
+        """A reader of the table at the first of the keys that is present, or of the file that it names.
+
+        None when there is no such key, or the file cannot be read; the second is reported.
+        """
+        for key in spellings.split():
+            if (node := self.document.find(key)) is None:
+                continue
+            if node.children:
+                return self.of(replace(self.document, root=node))
+            if isinstance(node.value, str) and not _PLACEHOLDER.fullmatch(node.value.strip()):
+                document = self.job.files.open(node.value, node.span, format)
+                return None if document is None else self.of(document)
+        return None
 
     def fact(self, key: str, node: Node, parse: Parser[T], *, complain: bool = False) -> Fact[T]:
         """A node's value. One that cannot be read is unknown, and keeps its place so that no default fills it."""
+        key = node.spelling or key
         value = self._follow(node).plain()
         if isinstance(value, Computed) or (isinstance(value, str) and _PLACEHOLDER.fullmatch(value.strip())):
             reason = f"`{key}` is settled at launch"
@@ -53,7 +75,8 @@ class Reader:
                 return replace(Fact.unknown(reason=reason, key=key), span=node.span)
             value = None
         try:
-            return Fact(parse(value), "written", node.span, key)
+            fact = Fact(parse(value), "written", node.span, key)
+            return fact.assumed(node.doubt) if node.doubt else fact
         except ValueError as error:
             if complain and value is not None:
                 self.run.invalid.append(Problem(f"`{key}`: {error}", node.span))
@@ -65,7 +88,8 @@ class Reader:
         for key in keys:
             if (node := self.document.find(key)) is not None and node.value is not None:
                 return self.fact(key, node, parse, complain=True)
-        return Fact.unknown(key=keys[0]) if default is NO_DEFAULT else Fact(default, "default", key=keys[0])
+        advised = f"--{keys[0]}" if self.document.format == "flags" and self._has_dashes else keys[0]
+        return Fact.unknown(key=advised) if default is NO_DEFAULT else Fact(default, "default", key=advised)
 
     def apply(self, table: Iterable[Key]) -> None:
         for row in table:
@@ -84,6 +108,10 @@ class Reader:
             texts = (value for _, value in self._switched_on if isinstance(value, str))
             names += [text for text in texts if re.fullmatch(r"[\w.]+", text)]  # as in `method: lora`
         return any(re.search(words, name.lower()) for name in names)
+
+    @cached_property
+    def _has_dashes(self) -> bool:
+        return any((node.spelling or "").startswith("--") for _, node in self.document.root.walk())
 
     @cached_property
     def _switched_on(self) -> list[tuple[str, object]]:

@@ -33,7 +33,8 @@ class Entry:
 def dialect_of(document: Document, settings: Settings) -> str | None:
     if document.broken or document.format == "env":
         return None
-    return recognise(document) or ("generic" if document.has(*settings.keys) else None)
+    found = recognise(document)
+    return found.name if found else ("generic" if document.has(*settings.keys) else None)
 
 
 def make_entry(

@@ -43,7 +43,12 @@ class Gate:
         self._documents = [*configs, *env_documents]
         config = merged(configs, command)
         self._dialect = dialect_of(config, workspace.settings(self._path)) if config else None
-        self._job = Job(config, env, command.processes, command.nodes, command.unread_launcher)
+        self._job = Job(
+            config,
+            env,
+            facts={"parallel.processes": command.processes, "parallel.nodes": command.nodes},
+            unread_launcher=command.unread_launcher,
+        )
 
     def check(self) -> None:
         workspace, elsewhere = self._workspace, self._command.elsewhere

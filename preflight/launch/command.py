@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from preflight.core.document import Document, Node
 from preflight.core.fact import Fact
-from preflight.launch.words import Argument, Word, arguments, split
+from preflight.launch.old_words import Argument, Word, arguments, split
 from preflight.sources.load import format_of
 
 _ELSEWHERE = frozenset({"sbatch", "salloc", "ssh", "docker", "podman", "apptainer", "singularity", "kubectl", "sky"})

@@ -1,16 +1,24 @@
 """One training job, before its config is interpreted."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from preflight.core.document import Document
 from preflight.core.environment import Environment
 from preflight.core.fact import Fact
+from preflight.launch.files import Files
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    config: Document | None
+    config: Document | None  # as the trainer will see it: its files merged, and the flags laid over them
     env: Environment
-    processes: Fact[int] = field(default_factory=Fact.unknown)  # a node
-    nodes: Fact[int] = field(default_factory=Fact.unknown)
+    files: Files = field(default_factory=Files)
+    # A script as written, a module, or a framework's command and its verbs: `trl dpo`. Empty for a config alone.
+    program: str = ""
+    # What starts the processes: torchrun, accelerate, deepspeed, srun, mpirun, or `python` for none. Empty if unknown.
+    launcher: str = ""
+    facts: Mapping[str, Fact[Any]] = field(default_factory=dict)  # what the launchers and the entry script state
+    accelerate: Document | None = None  # accelerate's own file, with the flags of `accelerate launch` over it
     unread_launcher: bool = False  # whether a launcher's own settings, which we have not read, shape the run

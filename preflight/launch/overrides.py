@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from preflight.core.document import Document, KeyPath, Node
-from preflight.launch.words import Argument
+from preflight.launch.old_words import Argument
 
 
 def shares_keys(config: Document, other: Document) -> bool:

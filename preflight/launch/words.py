@@ -1,50 +1,94 @@
-"""A command line as words that know their place in it."""
+"""Text that knows where each part of it was written, and which parts only running could tell."""
 
-import re
 import shlex
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from preflight.core.span import Source, Span
 
-_SETTING = re.compile(r"(--|\+{0,2})([A-Za-z_][\w.-]*)=(.*)", re.DOTALL)
+# Stands in the text for a part that is unknown. It is a private-use character, so it parses as part of a word.
+UNKNOWN = "\ue000"
 
 
-@dataclass(frozen=True)
-class Word:
+@dataclass(frozen=True, slots=True)
+class Piece:
     text: str
     span: Span
+    doubt: str = ""  # why the text is only likely, or why it is unknown
+
+    def cut(self, start: int, end: int) -> "Piece":
+        span = self.span
+        if span.end - span.start == len(self.text):  # written as it reads, so a part of it has a place of its own
+            span = Span(span.source, span.start + start, span.start + end)
+        return Piece(self.text[start:end], span, self.doubt)
 
 
-@dataclass(frozen=True)
-class Argument:
-    """`--name value`, `--name=value`, `name=value`, a bare `--name` (no value), or a positional word (no name)."""
+@dataclass(frozen=True, eq=False)
+class Word:
+    pieces: tuple[Piece, ...]
+    span: Span  # where it stands in its command; its pieces may come from variables set elsewhere
+    is_open: bool = False  # it may turn out to be any number of words, as `"$@"` or an unquoted `$EXTRA` may
 
-    name: str | None
-    value: Word | None
-    span: Span
+    @staticmethod
+    def of(text: str, span: Span, doubt: str = "") -> "Word":
+        return Word((Piece(text, span, doubt),), span)
+
+    @cached_property
+    def text(self) -> str:
+        return "".join(piece.text for piece in self.pieces)
+
+    @property
+    def known(self) -> bool:
+        return UNKNOWN not in self.text
+
+    @property
+    def shown(self) -> str:
+        """The text, with what is unknown as it was written."""
+        return "".join(piece.span.text if piece.text == UNKNOWN else piece.text for piece in self.pieces)
+
+    @property
+    def doubt(self) -> str:
+        return next((piece.doubt for piece in self.pieces if piece.doubt), "")
+
+    @property
+    def place(self) -> Span:
+        """Where to change the value: at the variable that gave all of it, or else in the command."""
+        pieces = [piece for piece in self.pieces if piece.text]
+        if len(pieces) != 1 or self.span.holds(pieces[0].span):
+            return self.span
+        return replace(pieces[0].span, via=self.span)
+
+    def cut(self, start: int, end: int | None = None) -> "Word":
+        end = len(self.text) if end is None else end
+        pieces, at = [], 0
+        for piece in self.pieces:
+            if at < end and start < at + len(piece.text):
+                pieces.append(piece.cut(max(0, start - at), min(len(piece.text), end - at)))
+            at += len(piece.text)
+        return Word(tuple(pieces), self.span)
+
+    def doubted(self, doubt: str) -> "Word":
+        pieces = self.pieces or (Piece("", self.span),)
+        return Word(tuple(replace(piece, doubt=piece.doubt or doubt) for piece in pieces), self.span)
 
 
-def split(argv: Sequence[str]) -> list[Word]:
+def joined(words: Sequence[Word], between: str = " ") -> Word:
+    """One word of several, as `ssh` and `eval` make their command."""
+    pieces: list[Piece] = []
+    for index, word in enumerate(words):
+        pieces += [Piece(between, word.span)] if index else []
+        pieces += word.pieces
+    return Word(tuple(pieces), words[0].span)
+
+
+def command_line(argv: Iterable[str]) -> list[Word]:
+    """The words of a command that a shell has already expanded."""
+    argv = list(argv)
     source = Source("<command>", shlex.join(argv), is_file=False)
     words, start = [], 0
     for text in argv:
         end = start + len(shlex.quote(text))
-        words.append(Word(text, Span(source, start, end)))
+        words.append(Word.of(text, Span(source, start, end)))
         start = end + 1
     return words
-
-
-def arguments(words: Sequence[Word]) -> Iterator[Argument]:
-    index = 0
-    while index < len(words):
-        word = words[index]
-        index += 1
-        if setting := _SETTING.fullmatch(word.text):
-            yield Argument(setting[2], Word(setting[3], word.span), word.span)
-        elif word.text.startswith("--") and len(word.text) > 2:
-            takes_value = index < len(words) and not re.match(r"--|@|-[A-Za-z]", words[index].text)
-            yield Argument(word.text[2:], words[index] if takes_value else None, word.span)
-            index += takes_value
-        else:
-            yield Argument(None, word, word.span)

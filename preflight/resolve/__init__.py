@@ -7,6 +7,7 @@ from preflight.core.machine import Machine
 from preflight.core.run import NO_DIALECT, Run
 from preflight.core.sheet import SLOTS
 from preflight.dialects import DIALECTS
+from preflight.dialects.companions import read_companions
 from preflight.dialects.reader import Reader
 from preflight.estimate.device_memory import estimate_memory
 from preflight.launch.job import Job
@@ -33,16 +34,22 @@ def resolve(
     for name, fact in facts.items():
         run.sheet.pin(name, fact)
     if job.config is not None and dialect is not None:
-        reader = Reader(job.config, run, machine.packages)
+        reader = Reader(job.config, run, machine.packages, job)
         for key, name in keys.items():
             if (node := job.config.find(key)) is not None:
                 run.sheet.pin(name, reader.fact(key, node, SLOTS[name].parse, complain=True))
+        if loader := DIALECTS[dialect].loader:
+            reader.defaults({"config.loader": loader.name} if job.config.format == "yaml" else {})
         DIALECTS[dialect].read(reader)
+        read_companions(reader)
         resolve_model(run, job)
+    for name, fact in job.facts.items():
+        if fact.known:
+            run.sheet[name] = fact
     if job.unread_launcher and run.memory.offload.origin == "default":
         run.memory.offload = Fact.unknown(reason="the launcher's own settings may turn it on")
-    machine = narrow_machine(machine, run, job, final=final)
-    place_run(run, job, machine)
+    machine = narrow_machine(machine, run, final=final)
+    place_run(run, machine)
     derive_facts(run, machine)
     run.estimate = estimate_memory(run, machine)
     run.sheet.freeze()

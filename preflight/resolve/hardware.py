@@ -6,15 +6,14 @@ from preflight.catalog.mps import usual_working_set
 from preflight.core.fact import Fact, assume, derive, restate
 from preflight.core.machine import Machine, best_device
 from preflight.core.run import Run
-from preflight.launch.job import Job
 from preflight.machine.visible import visible_gpus
 
 
-def narrow_machine(whole: Machine, run: Run, job: Job, *, final: bool) -> Machine:
+def narrow_machine(whole: Machine, run: Run, *, final: bool) -> Machine:
     machine = whole.copy()
     machine.gpus = visible_gpus(whole.gpus, run.env)
     index, cards = run.hardware.index, machine.gpus.get(())
-    if index.known and job.processes.known:  # each rank picks its own
+    if index.known and run.parallel.processes.known:  # each rank picks its own
         run.hardware.index = Fact.unknown()
     elif index.known and cards and cards[0].device == "cuda":
         machine.gpus = replace(restate(machine.gpus, cards[index.value : index.value + 1]), key=index.key)
@@ -29,15 +28,14 @@ def narrow_machine(whole: Machine, run: Run, job: Job, *, final: bool) -> Machin
     return machine
 
 
-def place_run(run: Run, job: Job, machine: Machine) -> None:
+def place_run(run: Run, machine: Machine) -> None:
     """An unstated device is the machine's best, and an unstated GPU count is all of them."""
     fill = run.sheet.fill
     if not run.hardware.device.known:  # unstated, or `auto` and the like
         run.hardware.device = replace(derive(best_device, machine.gpus), span=None)
-    if job.processes.known:
-        nodes = job.nodes if job.nodes.known else Fact(1, "default")
-        run.parallel.nodes = nodes
-        run.parallel.gpus = derive(int.__mul__, job.processes, nodes)
+    if run.parallel.processes.known:
+        fill("parallel.nodes", Fact(1, "default"))
+        run.parallel.gpus = derive(int.__mul__, run.parallel.processes, run.parallel.nodes)
     fill("parallel.nodes", Fact(machine.nodes.get(1), "default"))
     if run.hardware.device.get("cuda") != "cuda":
         fill("parallel.gpus", Fact(1, "default"))

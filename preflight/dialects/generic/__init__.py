@@ -9,6 +9,7 @@ from preflight.core.document import Document
 from preflight.core.fact import Fact
 from preflight.core.sheet import SLOTS
 from preflight.core.values import Parser
+from preflight.dialects.dialect import Dialect
 from preflight.dialects.generic import conventions, meanings
 from preflight.dialects.generic.keys import INTERVAL_WITHOUT_UNIT, SPELLINGS, TRAINING, Spelling
 from preflight.dialects.generic.leaves import Leaf, Search, leaves_of, own_name
@@ -70,3 +71,6 @@ def _state(search: Search, spellings: Iterable[Spelling]) -> None:
         elif name == "batch.micro":  # even `auto` outranks a batch for the whole device
             candidates = candidates[:1]
         search.reader.run.sheet.fill(name, search.agreed(candidates))
+
+
+DIALECT = Dialect("generic", recognises, read, loose_flags=True)
