@@ -18,6 +18,8 @@ _SHAPE_FACTS = ("model.layers", "model.hidden", "model.heads", "model.ffn", "mod
 
 def resolve_model(run: Run, job: Job) -> None:
     model = run.model
+    if known := models.find_model(model.base.get("")):
+        _state_base(run, known)
     if model.name.known and not model.params.firm:
         _look_up(run, job)
     elif model.name.known and not model.layers.known:
@@ -30,6 +32,15 @@ def resolve_model(run: Run, job: Job) -> None:
     if run.dialect == "hf":
         backend = "eager" if model.type.get("") in models.EAGER_BY_DEFAULT else "sdpa"
         run.sheet.fill("attention.backend", assume(backend, "the default of transformers for this model"))
+
+
+def _state_base(run: Run, known: models.KnownModel) -> None:
+    """The dialect or the user has said which model it is, whatever folder its weights are in."""
+    found = asdict(known.shape) | {"type": known.type}
+    if not (run.model.layers.known or run.model.hidden.known):
+        found["params"] = known.params
+    for fact, value in found.items():
+        run.sheet.fill(f"model.{fact}", derive(lambda _, value=value: value, run.model.base))
 
 
 def _look_up(run: Run, job: Job, only_if_sized: int | None = None) -> None:

@@ -43,3 +43,8 @@ def test_an_unknown_model_is_said_with_the_flag_that_settles_it():
 def test_a_shape_in_the_config_outranks_the_named_models():
     text = "model: {name: meta-llama/Llama-2-7b-hf, n_layers: 2}\nlr: 1.0e-4"
     assert facts(write("a.yaml", text))["model.params"] < 1e9
+
+
+def test_a_stated_base_outranks_the_name():
+    found = shown(config("/tmp/Llama-3.1-70B"), "--set", "model.base=meta-llama/Llama-3.2-1B")["facts"]["model.params"]
+    assert (found["value"], found["origin"]) == (1_235_814_400, "derived")
