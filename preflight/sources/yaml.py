@@ -94,7 +94,7 @@ def _mapping(items: list[Node]) -> dict[str, Node]:
     merged: dict[str, Node] = {}
     own: dict[str, Node] = {}
     for key, value in zip(items[::2], items[1::2], strict=True):
-        if key.span.text == "<<":
+        if key.span.text == "<<" and not isinstance(value.value, Computed):  # `<<: !include` waits for its file
             for parent in value.value if isinstance(value.value, list) else [value]:
                 merged = parent.children | merged
         else:
