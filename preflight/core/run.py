@@ -94,6 +94,7 @@ class Precision(Group):
     compute = Slot(values.dtype, "the precision of the forward pass")
     weights = Slot(values.dtype, "the precision of the stored weights")
     master = Slot(flag, "whether the optimizer keeps an fp32 copy of 16-bit weights")
+    adapters = Slot(values.dtype, "the precision of LoRA's own weights")
 
 
 class Attention(Group):
@@ -106,10 +107,12 @@ class Attention(Group):
 class Memory(Group):
     prefix = "memory"
     checkpointing = Slot(flag, "activation checkpointing")
+    recomputed = Slot(fraction, "the share of a layer's activations that selective checkpointing drops")
     chunked_loss = Slot(flag, "whether the loss avoids holding all logits")
     offload = Slot(flag, "whether state is offloaded to the host")
     activation_offload = Slot(flag, "whether saved activations are offloaded to the host")
     reference_model = Slot(flag, "whether a frozen copy of the model is kept")
+    teacher_params = Slot(count, "the parameters of a frozen teacher model")
 
 
 class Parallel(Group):
@@ -122,7 +125,9 @@ class Parallel(Group):
     tensor = Slot(count, "the degree of tensor parallelism")
     pipeline = Slot(count, "the degree of pipeline parallelism")
     context = Slot(count, "the degree of context parallelism")
+    expert = Slot(count, "the degree of expert parallelism")
     shard_group = Slot(count, "the GPUs that one copy is sharded across, where that is not all")
+    replicate = Slot(count, "the copies of the model that are each sharded on their own")
 
 
 class Hardware(Group):

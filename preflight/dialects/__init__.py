@@ -3,12 +3,16 @@
 import re
 
 from preflight.core.document import Document
-from preflight.dialects import generic, hf, prime
+from preflight.dialects import generic, hf, litgpt, nanotron, prime, torchtitan, torchtune
 from preflight.dialects.dialect import Dialect
 
 # Tried in this order.
 _MODULES = (
     prime,
+    torchtune,
+    torchtitan,
+    nanotron,
+    litgpt,
     hf,
     generic,
 )

@@ -1,19 +1,19 @@
 """Prime (PrimeIntellect's zeroband), in its 2024 and 2025 schemas. Read at commits 36d1d356 and de5b9317."""
 
-from dataclasses import asdict
-
 from preflight.catalog.shape import Shape
 from preflight.core import values
 from preflight.core.document import Document, Problem
-from preflight.core.fact import Fact, assume, derive, restate
+from preflight.core.fact import Fact, assume, restate
 from preflight.dialects.dialect import Dialect
 from preflight.dialects.reader import Key, Reader
+from preflight.dialects.stating import state_shape
 
 KEYS = (
     Key("model.name", "name_model", "150M"),
     Key("batch.micro", "train.micro_bs", 1),
     Key("batch.per_node", "optim.batch_size", 512),
     Key("data.seq_len", "data.seq_length", 1024),
+    Key("data.workers", "data.num_workers", 4),
     Key("schedule.steps", "optim.total_steps", 88_000),
     Key("schedule.warmup_steps", "optim.warmup_steps", 1000),
     Key("optim.name", "optim.optim.type", "adamw"),
@@ -28,6 +28,7 @@ KEYS = (
         lambda on: "full" if values.flag(on) else "gradients",
     ),
     Key("checkpoint.interval", "ckpt.interval", None),
+    Key("checkpoint.keep", "ckpt.topk", None),
     Key("checkpoint.dir", "ckpt.path"),
     Key("checkpoint.uploaded", "ckpt.remote.path", False, bool),
     Key("checkpoint.resume", "ckpt.resume", False, bool),
@@ -43,6 +44,7 @@ ALWAYS: dict[str, object] = {
     "model.resize_embeddings": False,
     "lora.rank": None,
     "optim.fused": False,
+    "optim.in_backward": False,
     "batch.token_budget": None,
     "batch.paired": False,
     "data.varying": False,
@@ -121,9 +123,9 @@ def _read_model(reader: Reader) -> None:
     fake = name.value == "debugmodel" and reader.get("data.fake", values.flag).get(False)
     vocab = FAKE_VOCABULARY if fake else VOCABULARY[family.value]
     shape = Shape(layers, hidden, heads, kv_heads, hidden // heads, ffn, vocab)
-    evidence = derive(lambda _: None, name)
-    for field, value in (asdict(shape) | {"params": shape.params}).items():
-        reader.run.sheet[f"model.{field}"] = restate(evidence, value)
+    state_shape(reader.run, shape, name)
 
 
-DIALECT = Dialect("prime", recognises, read, loose_flags=True)
+DIALECT = Dialect(
+    "prime", recognises, read, programs=r"(.*/)?zeroband/train\.py|zeroband\.train", in_order=True, loose_flags=True
+)

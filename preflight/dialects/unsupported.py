@@ -7,13 +7,6 @@ SIGNATURES = (
     ("LLaMA-Factory", (("stage",), ("template",), ("model_name_or_path",))),
     ("Axolotl", (("base_model",), ("datasets", "pretraining_dataset", "micro_batch_size"))),
     ("LLaMA-Factory", (("model_name_or_path", "model"), ("finetuning_type", "cutoff_len", "dist_config"))),
-    ("torchtune", (("model._component_",),)),
-    ("torchtitan", (("model.flavor",), ("job", "training"))),
-    (
-        "litgpt",
-        (("train.global_batch_size",), ("train.micro_batch_size",), ("out_dir", "checkpoint_dir", "model_name")),
-    ),
-    ("nanotron", (("tokens.batch_accumulation_per_replica",),)),
     ("Ultralytics", (("lr0", "imgsz"), ("lrf", "task", "mode", "weights"))),
     ("DeepSpeed", (("zero_optimization",),)),
 )

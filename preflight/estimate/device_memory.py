@@ -10,7 +10,7 @@ from preflight.core.run import Run
 from preflight.estimate import constants
 from preflight.estimate.capacity import capacity
 from preflight.estimate.tensors import peak
-from preflight.estimate.workload import Picker, workload
+from preflight.estimate.workload import ANY_CLUSTER, Picker, workload
 
 
 def estimate_memory(run: Run, machine: Machine) -> Fact[MemoryEstimate]:
@@ -32,7 +32,7 @@ def _estimate(run: Run, machine: Machine) -> MemoryEstimate:
     allocated = sum(parts.values())
     slack, runtime = round(allocated * constants.ALLOCATOR_SLACK), constants.RUNTIME_BYTES[work.device]
 
-    leanest = workload(run, Picker("low"))
+    leanest = workload(run, Picker("low", _most_gpus(run, machine)))
     if leanest.optimizer == "other":  # GaLore, LOMO and the like may keep next to no state, nor all gradients
         leanest = replace(leanest, frozen=True)
     low = min(allocated, round(sum(peak(leanest, constants.LEANEST_ACTIVATIONS).values())))
@@ -62,6 +62,13 @@ def _estimate(run: Run, machine: Machine) -> MemoryEstimate:
             *picker.guesses,
         ),
     )
+
+
+def _most_gpus(run: Run, machine: Machine) -> int:
+    """An assumed count of GPUs is at most all of a declared machine. This host may be one node of many."""
+    if machine.local or not (run.parallel.gpus.known and machine.gpus.firm):
+        return ANY_CLUSTER
+    return max(run.parallel.gpus.value, len(machine.gpus.value) * machine.nodes.get(1))
 
 
 def _verdict(low: int, high: int, room: Capacity | None, *, bounded: bool) -> Verdict:

@@ -56,16 +56,23 @@ def lora_params(work: Workload) -> int:
 
 
 def _trainable(work: Workload) -> tuple[float, int]:
-    """How many parameters train, and the bytes of each. PEFT keeps adapters in fp32."""
+    """How many parameters train, and the bytes of each."""
     if work.lora_rank:
-        return lora_params(work), 4
+        return lora_params(work), BYTES[work.adapters]
     return 0 if work.frozen or work.quantized_bits else work.params, BYTES[work.weights]
 
 
 def _share(work: Workload, sharded_from: str) -> float:
     """The share that one device holds of something that is sharded from this level on."""
     is_sharded = SHARDING_LEVELS.index(work.sharding) >= SHARDING_LEVELS.index(sharded_from)
-    return 1 / (work.gpus if is_sharded else work.model_split)
+    if is_sharded:
+        return 1 / work.shard_group
+    # Context parallelism splits the tokens and not the weights. Experts are taken to be nearly all of the weights.
+    return work.context / work.model_split / work.expert
+
+
+def _largest_tensor(work: Workload) -> float:
+    return min(_trainable(work)[0], work.shape.hidden * max(work.shape.vocab, work.shape.ffn))
 
 
 def _state(work: Workload) -> Parts:
@@ -77,12 +84,15 @@ def _state(work: Workload) -> Parts:
         base = embeddings * BYTES[work.weights] + (work.params - embeddings) * packed
     # With LoRA, the reference is the base model with its adapters switched off.
     weights = base + (trainable * size if work.lora_rank else base * work.reference_model)
+    weights += work.teacher_params * BYTES[work.weights]
+    # A step in the backward pass frees each gradient as soon as it is made.
+    gradients = _largest_tensor(work) if work.in_backward else trainable
     tensors, extra = OPTIMIZER_STATE[work.optimizer]
     optimizer = 4 + 4 * tensors if work.master and size < 4 else size * tensors
     on_device = 0 if work.offload else 1
     return {
         "weights": weights * _share(work, "full") * (on_device if work.sharding == "full" or work.gpus == 1 else 1),
-        "gradients": trainable * size * _share(work, "gradients") * on_device,
+        "gradients": gradients * size * _share(work, "gradients") * on_device,
         "optimizer": trainable * (optimizer + extra) * _share(work, "optimizer") * (0 if work.paged else on_device),
     }
 
@@ -92,8 +102,10 @@ def _step_temporaries(work: Workload) -> float:
     if work.optimizer != "adamw" or work.fused or work.offload or work.paged:
         return 0
     trainable, size = _trainable(work)
+    if work.in_backward:
+        return size * _largest_tensor(work) * _share(work, "optimizer")
     if work.device != "cuda":  # the plain loop holds two of the largest tensor
-        return 2 * size * min(trainable, work.shape.hidden * max(work.shape.vocab, work.shape.ffn))
+        return 2 * size * _largest_tensor(work)
     return trainable * size * _share(work, "optimizer")
 
 
@@ -104,7 +116,7 @@ def _is_mixed(work: Workload) -> bool:
 def _weight_copies(work: Workload) -> float:
     """Weights in the form that the matrix products take them: cast by autocast, or gathered from their shards."""
     shape, size = work.shape, BYTES[work.compute]
-    layer = max(0, work.params - shape.embedding_params) / shape.depth
+    layer = max(0, work.params - shape.embedding_params) / shape.depth / work.expert
     if work.sharding == "full":
         return (2 * layer + min(work.params, shape.embedding_params)) * size / work.model_split
     if not _is_mixed(work) or work.quantized_bits:
@@ -126,9 +138,12 @@ def _activations(work: Workload) -> float:
     width = shape.ffn * max(1, shape.active_experts)
     feed_forward = norm + size * (inputs[1] * shape.hidden + (4 if shape.gated else 2) * width)
     layers: float = shape.attention_blocks * attention + shape.depth * feed_forward
-    if work.checkpointing:  # each layer's input is kept, and one layer at a time is rebuilt after the logits are freed
-        rebuilt = max(0, 1.5 * layers / shape.depth - _logits(work) / (work.rows * work.length))
-        layers = shape.depth * shape.hidden * stream + rebuilt
+    # One layer at a time is rebuilt, or fetched from the host, after the logits are freed.
+    rebuilt = max(0, 1.5 * layers / shape.depth - _logits(work) / (work.rows * work.length))
+    if work.activation_offload:
+        layers = rebuilt
+    elif work.checkpointing:  # each layer's input is kept
+        layers = work.recomputed * (shape.depth * shape.hidden * stream + rebuilt) + (1 - work.recomputed) * layers
     return work.rows * work.length * (layers + norm + size * shape.hidden) / work.model_split
 
 

@@ -15,6 +15,7 @@ Bound = Literal["low", "likely", "high"]
 # Modules that LoRA adapts when none are named, in most of PEFT's architectures; and all of a Llama layer's.
 USUAL_TARGETS = ("q_proj", "v_proj")
 ALL_TARGETS = ("all-linear",)
+ANY_CLUSTER = 2**20  # GPUs
 
 
 @dataclass(frozen=True)
@@ -33,19 +34,27 @@ class Workload:
     quantized_bits: int | None
     lora_rank: int | None
     lora_targets: tuple[str, ...]
+    adapters: str
     frozen: bool
     optimizer: str
     fused: bool
     paged: bool
+    in_backward: bool
     attention: str
     dropout: float
     checkpointing: bool
+    recomputed: float
+    activation_offload: bool
     chunked_loss: bool
     reference_model: bool
+    teacher_params: int
     offload: bool
     gpus: int
     sharding: str
+    shard_group: int
     model_split: int
+    context: int
+    expert: int
 
 
 @dataclass(eq=False)
@@ -53,6 +62,7 @@ class Picker:
     """Picks a value for each fact. The lower bound trusts firm facts alone; the others take assumed ones too."""
 
     bound: Bound
+    most_gpus: int = ANY_CLUSTER
     inputs: list[Fact[Any]] = field(default_factory=list)
     guesses: list[str] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)  # unknown, and without any upper limit
@@ -67,6 +77,12 @@ class Picker:
         self.guesses.append(f"{fact.name} is unknown: {show(likely)} is taken")
         return {"low": low, "likely": likely, "high": high}[self.bound]
 
+    def option(self, fact: Fact[T], absent: T, leanest: T) -> T:
+        """For a feature that few frameworks have. Where no dialect has looked for it, it is absent."""
+        if fact.known or fact.span or fact.reason:
+            return self.pick(fact, leanest, absent, absent)
+        return absent
+
     def need(self, fact: Fact[int]) -> int:
         if self.trusts(fact):
             self.inputs.append(fact)
@@ -77,9 +93,9 @@ class Picker:
 
 def workload(run: Run, picker: Picker) -> Workload:
     """Raises UnknownFactError when not even the model's size is known."""
-    pick = picker.pick
+    pick, option = picker.pick, picker.option
     shape, params = _model(run, picker)
-    gpus = pick(run.parallel.gpus, 2**20, 1, 1)
+    gpus = pick(run.parallel.gpus, picker.most_gpus, 1, 1)
     accumulation = pick(run.batch.accumulation, 1, 1, 2)
     rows, length = _batch(run, picker, gpus)
     lora_rank = pick(run.lora.rank, 1, None, None)
@@ -88,6 +104,8 @@ def workload(run: Run, picker: Picker) -> Workload:
     if bits and picker.bound == "high":  # prepare_model_for_kbit_training upcasts all that is not quantised
         weights = "fp32"
     several = gpus > 1
+    model_split = min(gpus, pick(run.parallel.model_split, gpus, 1, 1)) if several else 1
+    shard_group = option(run.parallel.shard_group, gpus // option(run.parallel.replicate, 1, 1), gpus)
     return Workload(
         device=run.hardware.device.get("cuda"),
         shape=shape,
@@ -101,19 +119,27 @@ def workload(run: Run, picker: Picker) -> Workload:
         quantized_bits=bits,
         lora_rank=lora_rank,
         lora_targets=pick(run.lora.targets, USUAL_TARGETS, USUAL_TARGETS, ALL_TARGETS) if lora_rank else (),
+        adapters=option(run.precision.adapters, "fp32", "bf16"),  # PEFT keeps them in fp32
         frozen=pick(run.model.frozen, True, False, False),
         optimizer=pick(run.optim.name, "sgd", "adamw", "adamw"),
         fused=pick(run.optim.fused, True, False, False),
         paged=picker.bound == "low" and run.optim.paged.get(False),  # it stays on the device while there is room
+        in_backward=option(run.optim.in_backward, False, True),
         attention=pick(run.attention.backend, "flash", "sdpa", "sdpa"),
         dropout=run.attention.dropout.value if picker.trusts(run.attention.dropout) else 0,
         checkpointing=pick(run.memory.checkpointing, True, False, False),
+        recomputed=option(run.memory.recomputed, 1.0, 1.0),
+        activation_offload=option(run.memory.activation_offload, False, True),
         chunked_loss=pick(run.memory.chunked_loss, True, False, False),
         reference_model=pick(run.memory.reference_model, False, False, True),
+        teacher_params=option(run.memory.teacher_params, 0, 0),
         offload=pick(run.memory.offload, True, False, False),
         gpus=gpus,
         sharding=pick(run.parallel.sharding, "full", "none", "none") if several else "none",
-        model_split=min(gpus, pick(run.parallel.model_split, gpus, 1, 1)) if several else 1,
+        shard_group=max(model_split, min(gpus, shard_group)),
+        model_split=model_split,
+        context=min(model_split, option(run.parallel.context, 1, 1)),
+        expert=min(gpus, option(run.parallel.expert, 1, gpus)),
     )
 
 
