@@ -1,23 +1,39 @@
 """Published models, by name."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from functools import cache
 from typing import Any
 
 from preflight.catalog import read_table
+from preflight.catalog.model_names import bits_in_name, size_in_name, split_name
 from preflight.catalog.shape import Shape
 
-# Endings that mark a fine-tune or a re-upload with the same shape.
-_VARIANT = re.compile(r"[-_](instruct|chat|it|pt|base|hf|sft|dpo|v\d(\.\d)?|2[45]\d\d)$")
-_QUANTIZED = re.compile(
-    r"[-_](?:(?:unsloth-)?bnb-|gptq-|awq-)?(?:(?:int|fp)?([48])(?:-?bit)|(?:int|fp)([48])|gptq|awq)$"
-)
-_SIZE = re.compile(r"(?<![a-z\d.])(?:(\d{1,3})x)?(\d{1,4}(?:[._]\d{1,2})?)([bm])(?![a-z\d])")
+__all__ = ["KnownModel", "bits_in_name", "find_model", "is_classic", "size_in_name"]
 
 # Read in transformers 5.27: architectures that run without SDPA unless told otherwise, and default attention dropout.
 EAGER_BY_DEFAULT = frozenset({"bloom", "deberta", "deberta-v2", "gemma2", "gpt_neo", "gpt_oss", "mpt"})
 ATTENTION_DROPOUT = dict.fromkeys(("bert", "distilbert", "gpt2", "roberta", "t5", "xlm-roberta"), 0.1)
+
+# Endings that keep the shape, as `_key` spells them. Any other word (VL, Omni, pruned) may mean another model.
+_ENDING = re.compile(
+    r"-(instruct|chat|it|pt|base|hf|sft|dpo|rl|rlvr|zero|think|thinking|reasoning|preview|deduped|python|alpha|beta"
+    r"|full|lora|merged|converted|v(-\d+){1,2}|\d{4}|\d+k|(?<=instruct-)1m"
+    r"|unsloth|bnb|gptq|awq|aqlm|hqq|mlx|qat|dynamic|(de|un)?quantized|[2-8]-bits?|(int|nf|nvfp|mxfp|fp|bf)-\d+"
+    r"|w-[48]-a-\d+|g-\d+|\d+-x-\d+)$"
+)
+# Fine-tuners who put their name before the base model's.
+_BEGINNING = re.compile(r"((nous-)?(open|deep)?hermes(-\d+)*(-pro)?|dolphin(-\d+)*|skywork-reward(-v-\d)?)-")
+_LONGEST_NAME = 200
+
+# Owners whose uploads keep the shape of the model that they are named after.
+_MIRRORS = frozenset(
+    {"unsloth", "nousresearch", "thebloke", "hugging-quants", "redhatai", "neuralmagic", "axolotl-quants"}
+    | {"mistral-community", "mlx-community", "llm-research", "meta-llama", "thudm", "zai-org"}
+)
+# Owners whose models the Hub also serves without an owner.
+_CLASSIC_OWNERS = ("google-bert/", "google-t5/", "openai-community/", "FacebookAI/", "distilbert/")
 
 
 @dataclass(frozen=True)
@@ -26,45 +42,63 @@ class KnownModel:
     type: str
     params: int
     shape: Shape
+    certain: bool  # False when the name is only like that model's
 
 
-def _short(name: str) -> str:
-    return name.rstrip("/").rpartition("/")[2].lower().removeprefix("meta-")
+def find_model(name: str) -> KnownModel | None:
+    """The model that a Hub id or a path stands for, or whose shape it has, whoever uploaded it."""
+    owner, model = split_name(name)
+    if len(model) > _LONGEST_NAME:
+        return None
+    whole = _key(model)
+    bare = whole[match.end() :] if (match := _BEGINNING.match(whole)) else whole
+    for key in (*_shortenings(whole), *_shortenings(bare)):
+        if key in _index():
+            listed, row = _index()[key]
+            # Keys drop the points, so they do not tell Llama-3-1.8B from Llama-3.1-8B.
+            if re.search(r"\d\.\d+[bm](?![a-z])", model) and size_in_name(model) != size_in_name(listed):
+                return None
+            publisher = row["hub_id"].partition("/")[0].lower()
+            trusted = owner == publisher or owner in _MIRRORS or (not owner and is_classic(model))
+            shape = Shape(**{field.name: _cell(row[field.name]) for field in fields(Shape)})
+            certain = trusted and listed == row["hub_id"]
+            return KnownModel(row["hub_id"], row["model_type"], int(row["params"]), shape, certain)
+    return None
+
+
+def is_classic(name: str) -> bool:
+    """Whether the Hub serves this very name, which has no owner: `gpt2`, `bert-large-uncased`."""
+    _, row = _index().get(_key(name), ("", {}))
+    return any(row.get("hub_id") == owner + name for owner in _CLASSIC_OWNERS)
+
+
+def _key(model: str) -> str:
+    """Meta-Llama-3.1-8B, llama3.1-8b and llama3_1_8b all give llama-3-1-8b."""
+    return "-".join(re.findall(r"\d+[bmk](?![a-z])|\d+|[^\W\d_]+", model.lower())).removeprefix("meta-")
+
+
+def _shortenings(key: str) -> Iterator[str]:
+    """The key, then the key less one ending after another."""
+    stripped = 1
+    while stripped:
+        yield key
+        key, stripped = _ENDING.subn("", key)
 
 
 @cache
-def _rows() -> dict[str, dict[str, str]]:
-    rows = {_short(row["hub_id"]): row for row in read_table("models.csv")}
-    for short, row in list(rows.items()):  # Llama-2-7b-chat-hf and Llama-2-7b-hf meet at llama-2-7b
-        rows.setdefault(re.sub(r"-(hf|instruct|it)$", "", short), row)
-    return rows
+def _index() -> dict[str, tuple[str, dict[str, str]]]:
+    """For each key, the name under which it is listed and the model's row."""
+    rows = {row["hub_id"]: row for row in read_table("models.csv")}
+    listed = [*rows.items(), *((row["name"], rows[row["shape_of"]]) for row in read_table("model_aliases.csv"))]
+    index = {_key(name.rpartition("/")[2]): (name, row) for name, row in listed}
+    for name, row in listed:
+        index.setdefault(_key(name), (name, row))  # a folder named Qwen_Qwen3-8B
+        # Llama-2-7b-chat-hf and Llama-2-7b-hf meet at llama-2-7b. But the `base` of t5-base is its size.
+        if re.search(r"\d[bm]|-(mini|medium)-", name.lower()):
+            for key in _shortenings(_key(name.rpartition("/")[2])):
+                index.setdefault(key, (name, row))
+    return index
 
 
 def _cell(text: str) -> Any:
     return int(text) if text.isdigit() else {"true": True, "false": False}.get(text, text)
-
-
-def find_model(name: str) -> KnownModel | None:
-    """The model that the last part of a name or path stands for, whoever uploaded it."""
-    short = _QUANTIZED.sub("", _short(name))
-    while short not in _rows():
-        short, stripped = _VARIANT.subn("", short)
-        if not stripped:
-            return None
-    row = _rows()[short]
-    shape = Shape(**{field.name: _cell(row[field.name]) for field in fields(Shape)})
-    return KnownModel(row["hub_id"], row["model_type"], int(row["params"]), shape)
-
-
-def bits_in_name(name: str) -> int | None:
-    match = _QUANTIZED.search(_short(name))
-    return int(match[1] or match[2] or 4) if match else None
-
-
-def size_in_name(name: str) -> int | None:
-    """A rough parameter count: 7B, 1.5b, 350M, 8x7B."""
-    sizes = (
-        int(experts or 1) * float(number.replace("_", ".")) * (1e9 if unit == "b" else 1e6)
-        for experts, number, unit in _SIZE.findall(_short(name))
-    )
-    return round(next(sizes, 0)) or None

@@ -17,6 +17,7 @@ class Model(Group):
     name = Slot(text, "the model's name")
     base = Slot(text, "the catalogue model that it is, or is a variant of")
     type = Slot(text, "the architecture, as Hugging Face names it")
+    transformer = Slot(flag, "whether the model is a transformer over tokens")
     kind = Slot(one_of("decoder", "encoder", "encoder-decoder"), "the kind of transformer")
     params = Slot(count, "the number of parameters")
     layers = Slot(count, "the number of layers")

@@ -1,29 +1,30 @@
-"""From a model's name to its shape: a local folder, then the catalogue, then the size in the name."""
+"""From a model's name to its shape: a local folder, the Hugging Face cache, the catalogue, the size in the name."""
 
-import os
-from collections.abc import Iterator
-from contextlib import suppress
+import re
 from dataclasses import asdict
-from pathlib import Path
+from typing import Any
 
 from preflight.catalog import models
 from preflight.core.fact import Fact, UnknownFactError, assume, derive
 from preflight.core.run import Run
 from preflight.estimate.workload import Picker, workload
 from preflight.launch.job import Job
-from preflight.resolve.model_config import read_model_config
+from preflight.resolve.model_config import ModelConfig, adapter_base, read_model_config
+from preflight.resolve.model_folders import model_folders
 
 _SHAPE_FACTS = ("model.layers", "model.hidden", "model.heads", "model.ffn", "model.vocab", "model.gated", "model.tied")
+_MOST_ADAPTERS = 4  # stacked on one another; more is a loop
 
 
 def resolve_model(run: Run, job: Job) -> None:
     model = run.model
-    if known := models.find_model(model.base.get("")):
-        _state_base(run, known)
-    if model.name.known and not model.params.firm:
-        _look_up(run, job)
-    elif model.name.known and not model.layers.known:
-        _look_up(run, job, only_if_sized=model.params.value)
+    if not model.transformer.get(True):
+        return
+    own_shape = model.layers.known or model.hidden.known
+    if known := models.find_model(model.base.get("")):  # stated, so it holds whatever folder the weights are in
+        _state(run, _catalogue_facts(known, with_size=not own_shape), model.base)
+    if model.name.known:
+        _look_up(run, job, own_shape=own_shape)
     if not model.params.known:
         _count(run)
     if model.type.known:
@@ -34,57 +35,85 @@ def resolve_model(run: Run, job: Job) -> None:
         run.sheet.fill("attention.backend", assume(backend, "the default of transformers for this model"))
 
 
-def _state_base(run: Run, known: models.KnownModel) -> None:
-    """The dialect or the user has said which model it is, whatever folder its weights are in."""
-    found = asdict(known.shape) | {"type": known.type}
-    if not (run.model.layers.known or run.model.hidden.known):
-        found["params"] = known.params
-    for fact, value in found.items():
-        run.sheet.fill(f"model.{fact}", derive(lambda _, value=value: value, run.model.base))
+def _look_up(run: Run, job: Job, *, own_shape: bool) -> None:
+    model = run.model
+    name, config = _on_disk(model.name, job)
+    bits = config.bits if config else models.bits_in_name(name)  # a config.json outranks what its folder is called
+    if bits and not model.quantized_bits.get(None):
+        model.quantized_bits = derive(lambda _: bits, model.name)
+    if model.params.firm and model.layers.known:
+        return
+    known = models.find_model(name)
+    if config and config.facts:
+        _state(run, config.facts, model.name, config.doubt)
+        if known and _agree(config, known):  # the catalogue has the exact count, and what the file leaves to defaults
+            _state(run, _catalogue_facts(known, with_size=not own_shape), model.name)
+    elif known:
+        # A namesake of another size than the one that the user has given is another model.
+        if not model.params.firm or 0.5 < known.params / model.params.value < 2:
+            doubt = "" if _is_certain(run, known, own_shape=own_shape) else f"its name is like {known.hub_id}"
+            _state(run, _catalogue_facts(known, with_size=not own_shape), model.name, doubt)
+    elif not own_shape and (size := models.size_in_name(name)):
+        _state(run, {"model.params": size}, model.name, "a rough guess from the size in its name")
+    if models.is_classic(name) and not own_shape:
+        _state(run, {"model.pretrained": True}, model.name, "the file names a published model")
 
 
-def _look_up(run: Run, job: Job, only_if_sized: int | None = None) -> None:
-    """`only_if_sized` is a size that the user has given: a namesake of another size is another model."""
+def _on_disk(written: Fact[str], job: Job) -> tuple[str, ModelConfig | None]:
+    """The name of the model that holds the weights, which for an adapter is its base, and that model's config."""
+    name = written.value
+    for _ in range(_MOST_ADAPTERS):
+        for folder in model_folders(name, written.span, job):
+            if config := read_model_config(folder):
+                return name, config
+            if base := adapter_base(folder):
+                name = base
+                break
+        else:
+            break
+    return name, None
+
+
+def _is_certain(run: Run, known: models.KnownModel, *, own_shape: bool) -> bool:
+    """In a home-grown trainer, `model: gpt2` may as well name an architecture of any size."""
     name = run.model.name
-    own_shape = run.model.layers.known or run.model.hidden.known
-    found = next(filter(None, (read_model_config(path) for path in _config_paths(name.value, job))), None)
-    doubt = None
-    if found is None and (known := models.find_model(name.value)):
-        if only_if_sized and not 0.5 < known.params / only_if_sized < 2:
-            return
-        found = {f"model.{key}": value for key, value in asdict(known.shape).items()}
-        found |= {"model.base": known.hub_id, "model.type": known.type}
-        found |= {} if own_shape else {"model.params": known.params}
-        if name.value.rpartition("/")[0].lower() != known.hub_id.partition("/")[0].lower():
-            doubt = f"its name is like {known.hub_id}"
-    for fact, value in (found or {}).items():
-        looked_up = derive(lambda _, value=value: value, name)
-        run.sheet.fill(fact, looked_up.assumed(doubt) if doubt else looked_up)
-    bits = (found or {}).get("model.quantized_bits") or models.bits_in_name(name.value)
-    if isinstance(bits, int) and not run.model.quantized_bits.get(None):
-        run.model.quantized_bits = derive(lambda _: bits, name)
-    if found is None and not own_shape and (size := models.size_in_name(name.value)):
-        run.sheet.fill("model.params", derive(lambda _: size, name).assumed("a rough guess from the size in its name"))
+    if "/" in name.value:
+        return known.certain
+    names_weights = run.dialect != "generic" or bool(re.search("path|pretrained|hf", name.key or ""))
+    return known.certain and names_weights and not own_shape
 
 
-def _config_paths(name: str, job: Job) -> Iterator[Path]:
-    """The job's folder, then the naming file's folder and its parents."""
-    folders = [Path(), *(Path(job.config.source.name).absolute().parents if job.config else ())]
-    with suppress(ValueError):  # a name that no path can hold
-        paths = (folder / os.path.expanduser(name) / "config.json" for folder in folders)
-        yield from (path for path in paths if os.path.isfile(path))
+def _agree(config: ModelConfig, known: models.KnownModel) -> bool:
+    listed = _catalogue_facts(known, with_size=False)
+    compared = (*_SHAPE_FACTS, "model.kv_heads", "model.experts")
+    return all(config.facts.get(fact, listed[fact]) == listed[fact] for fact in compared)
+
+
+def _catalogue_facts(known: models.KnownModel, *, with_size: bool) -> dict[str, object]:
+    facts = asdict(known.shape) | {"base": known.hub_id, "type": known.type}
+    if with_size:
+        facts["params"] = known.params
+    return {f"model.{field}": value for field, value in facts.items()}
+
+
+def _state(run: Run, facts: dict[str, object], evidence: Fact[Any], doubt: str = "") -> None:
+    for name, value in facts.items():
+        fact = derive(lambda _, value=value: value, evidence)
+        run.sheet.fill(name, fact.assumed(doubt) if doubt else fact)
 
 
 def _count(run: Run) -> None:
     try:
         params = workload(run, Picker("likely")).params
     except UnknownFactError:
-        name = run.model.name
-        if name.known:
-            run.model.params = Fact.unknown(reason=f"the model `{name}` is not one that preflight knows")
+        if run.model.name.known:
+            run.model.params = Fact.unknown(
+                reason=f"the model `{run.model.name}` is not one that preflight knows, so its memory is not checked: "
+                "--set model.params=COUNT or --set model.base=HUB_ID settles it"
+            )
         return
     counted = derive(lambda *_: params, run.model.hidden, run.model.layers)
     open_facts = [name for name in _SHAPE_FACTS if not run.sheet[name].firm]
-    run.model.params = (
-        counted.assumed(f"counted with usual values for {', '.join(open_facts)}") if open_facts else counted
-    )
+    if open_facts and counted.firm:
+        counted = counted.assumed(f"counted with usual values for {', '.join(open_facts)}")
+    run.model.params = counted

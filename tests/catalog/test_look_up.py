@@ -58,7 +58,7 @@ def test_variants(name, base):
 
 
 def test_what_a_name_says():
-    assert [size_in_name(name) for name in ("x/Foo-1.5B-it", "x/mix-8x7b", "x/foo-4bit")] == [1.5e9, 56e9, None]
+    assert [size_in_name(name) for name in ("x/Foo-1.5B-it", "x/mix-8x7b", "x/foo-4bit")] == [1.5e9, 46.2e9, None]
     assert [bits_in_name(name) for name in ("x/a-GPTQ", "x/a-GPTQ-Int8", "x/a-bnb-4bit", "x/a-8B")] == [4, 8, 4, None]
 
 
