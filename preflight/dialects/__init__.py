@@ -3,7 +3,19 @@
 import re
 
 from preflight.core.document import Document
-from preflight.dialects import generic, hf, litgpt, nanotron, prime, torchtitan, torchtune
+from preflight.dialects import (
+    accelerate,
+    axolotl,
+    deepspeed,
+    generic,
+    hf,
+    litgpt,
+    llamafactory,
+    nanotron,
+    prime,
+    torchtitan,
+    torchtune,
+)
 from preflight.dialects.dialect import Dialect
 
 # Tried in this order.
@@ -13,7 +25,11 @@ _MODULES = (
     torchtitan,
     nanotron,
     litgpt,
+    axolotl,
+    llamafactory,
     hf,
+    accelerate,
+    deepspeed,
     generic,
 )
 DIALECTS: dict[str, Dialect] = {module.DIALECT.name: module.DIALECT for module in _MODULES}

@@ -79,7 +79,6 @@ def test_keys(keys, name, value):
         "jobs: {test: {steps: [{run: make}]}}",
         "model: llama\nbatch_size: 8\nmax_tokens: 512\ndevice: cuda",
         "{architectures: [X], hidden_size: 64, num_hidden_layers: 2, num_attention_heads: 2, torch_dtype: float16}",
-        "distributed_type: DEEPSPEED\nmixed_precision: bf16\ndeepspeed_config: {gradient_accumulation_steps: 4}",
         "- lr: 1\n- epochs: 2",
         "",
     ],
