@@ -83,3 +83,12 @@ def facts(*args, target="none"):
 
 def estimate(*args, target):
     return as_json("estimate", "--target", target, *args)["runs"][0]
+
+
+def edited(fixture, *changes):
+    """A copy of a fixture, in which each pair's first text is replaced with its second."""
+    text = (FIXTURES / fixture).read_text()
+    for old, new in changes:
+        assert old in text
+        text = text.replace(old, new)
+    return write(Path(fixture).name, text)

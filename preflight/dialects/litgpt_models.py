@@ -9,7 +9,7 @@ from preflight.catalog.shape import Shape
 from preflight.core import values
 from preflight.core.fact import Fact, derive
 from preflight.dialects.reader import Key, Reader
-from preflight.dialects.stating import implied, state_shape
+from preflight.dialects.stating import fill_head_dim, implied, state_shape
 
 CONFIG_KEYS = (
     Key("model.layers", "n_layer", 16),
@@ -60,6 +60,7 @@ def read_model(reader: Reader, *, pretraining: bool) -> Fact[int]:
     if config is not None:
         config.apply(CONFIG_KEYS)
         run.sheet.fill("model.ffn", derive(lambda hidden: 4 * hidden, run.model.hidden))
+        fill_head_dim(run)
         run.model.tied = tied
         return config.get("block_size", values.count, 4096)
 
@@ -68,7 +69,7 @@ def read_model(reader: Reader, *, pretraining: bool) -> Fact[int]:
     if shape := PRESETS.get(preset):
         state_shape(run, replace(shape, tied=tied.get(False)), name)
     elif known := find_model(next(renamed, preset)):
-        is_download = name.value.lower().rstrip("/").endswith(known.hub_id.lower())
+        is_download = PurePosixPath(name.value).parent.name.lower() == known.hub_id.partition("/")[0].lower()
         evidence = name if pretraining or is_download else name.assumed(f"its name is like {known.hub_id}")
         run.model.base, run.model.tied = implied(known.hub_id, evidence), tied
         heads = int(known.shape.tied) - int(tied.get(False))

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from preflight.core import values
 from preflight.core.document import Document
-from preflight.core.fact import Fact, assume, derive
+from preflight.core.fact import Fact, assume
 from preflight.dialects.dialect import PYYAML, Dialect
 from preflight.dialects.reader import Key, Reader
-from preflight.dialects.stating import implied, product
+from preflight.dialects.stating import fill_head_dim, implied, product
 
 _SCHEDULER = "optimizer.learning_rate_scheduler"
 _SHAPE = "model.model_config"
@@ -96,7 +96,7 @@ def _read_model(reader: Reader) -> None:
     if not document.has(f"{_SHAPE}.num_attention_heads"):  # Mamba, or the shape is in a checkpoint
         return
     reader.apply(SHAPE_KEYS)
-    model.head_dim = derive(lambda hidden, heads: max(1, hidden // heads), model.hidden, model.heads)
+    fill_head_dim(reader.run)
     is_starcoder = document.has(f"{_SHAPE}.is_starcoder2_config", f"{_SHAPE}.activation_function")
     model.tied = reader.get(f"{_SHAPE}.tie_word_embeddings", values.flag, is_starcoder)
     reader.defaults({"model.gated": not is_starcoder})

@@ -28,6 +28,12 @@ def state_shape(run: Run, shape: Shape, name: Fact[Any]) -> None:
         run.sheet[f"model.{field}"] = implied(value, name)
 
 
+def fill_head_dim(run: Run) -> None:
+    """For a shape that the config spells out, before a namesake in the catalogue can lend its own."""
+    model = run.model
+    run.sheet.fill("model.head_dim", derive(lambda hidden, heads: max(1, hidden // heads), model.hidden, model.heads))
+
+
 def recomputed_share(option: object) -> float:
     """`op` checkpoints by operator, and a number every so many layers."""
     return RECOMPUTED_BY_OPERATOR if option == "op" else 1 / max(1, values.whole(option))

@@ -67,13 +67,13 @@ PRESETS = {
     "llama3/debugmodel": Shape(6, 256, 16, 16, 16, 768, 2048),
     "qwen3/debugmodel": Shape(8, 256, 16, 8, 128, 3072, 2048, tied=True),
 }
-# Mixtures of experts that a Shape cannot describe.
-SIZES = {
-    "llama4/17bx16e": 108e9,
-    "llama4/17bx128e": 401e9,
-    "deepseek_v3/16B": 15.7e9,
-    "deepseek_v3/236B": 236e9,
-    "deepseek_v3/671B": 671e9,
+# Mixtures of experts, with their sizes: a Shape leaves out their shared experts, dense layers and latent attention.
+MIXTURES = {
+    "llama4/17bx16e": (Shape(48, 5120, 40, 8, 128, 8192, 202_048, experts=16, active_experts=1), 108e9),
+    "llama4/17bx128e": (Shape(48, 5120, 40, 8, 128, 8192, 202_048, experts=128, active_experts=1), 401e9),
+    "deepseek_v3/16B": (Shape(27, 2048, 16, 16, 128, 1408, 102_400, experts=64, active_experts=6), 15.7e9),
+    "deepseek_v3/236B": (Shape(60, 5120, 128, 128, 128, 1536, 102_400, experts=160, active_experts=6), 236e9),
+    "deepseek_v3/671B": (Shape(61, 7168, 128, 128, 128, 2048, 129_280, experts=256, active_experts=8), 671e9),
 }
 ATTENTION_ENDINGS = {"flex": "flex", "flex_attn": "flex", "irope": "flex", "varlen": "flash", "varlen_attn": "flash"}
 
@@ -120,8 +120,9 @@ def _read_model(reader: Reader) -> None:
         run.attention.backend = implied(ATTENTION_ENDINGS.get(ending, "sdpa"), flavor)
     if shape := PRESETS.get(f"{plain}/{size}"):
         state_shape(run, shape, flavor.assumed("the debug models differ between versions"))
-    elif params := SIZES.get(f"{plain}/{size}"):
-        run.model.params = implied(round(params), flavor)
+    elif mixture := MIXTURES.get(f"{plain}/{size}"):
+        state_shape(run, mixture[0], flavor)
+        run.model.params = implied(round(mixture[1]), flavor)
     elif known := find_model(FAMILIES.get(plain, "").format(size)):
         run.model.base = implied(known.hub_id, flavor)
     if plain == "qwen3":

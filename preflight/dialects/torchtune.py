@@ -12,7 +12,7 @@ from preflight.core.document import Document
 from preflight.core.fact import Fact, assume, derive, restate
 from preflight.dialects.dialect import OMEGACONF, Dialect
 from preflight.dialects.reader import Key, Reader
-from preflight.dialects.stating import forget_defaults, implied, product, recomputed_share
+from preflight.dialects.stating import fill_head_dim, forget_defaults, implied, product, recomputed_share
 from preflight.dialects.torchtune_models import built_model, built_params
 
 
@@ -115,6 +115,9 @@ def _read_model(reader: Reader) -> None:
         run.model.base = implied(known.hub_id, builder)
     elif params := built_params(builder.get("")):
         run.model.params = implied(params, builder)
+    fill_head_dim(run)
+    if builder.get("").startswith("torchtune.models.gemma2."):  # it caps its attention logits, which SDPA cannot do
+        run.attention.backend = implied("eager", builder)
     # The multimodal builders say which parts train: true, false, or with LoRA "full", "lora" and "frozen".
     parts = [reader.get(f"model.{part}_trainable", lambda raw: str(raw).lower()) for part in _PARTS]
     if frozen := [part for part in parts if part.get("") in ("false", "frozen")]:
@@ -163,12 +166,8 @@ def _read_rows(reader: Reader) -> None:
     )
     run.data.varying = replace(derive(lambda packed: not packed, packed), key=packed.key)
     run.data.padded = Fact(False, "default")  # rows are padded on the right, under the causal mask alone
-    if packed.known:
-        run.attention.backend = (
-            assume("flex", "packed rows use flex attention from torch 2.5 on")
-            if packed.value
-            else implied("sdpa", packed)
-        )
+    flex = assume("flex", "packed rows use flex attention from torch 2.5 on")
+    run.sheet.fill("attention.backend", flex if packed.get(False) else implied("sdpa", packed))
     if document.has("ppo_batch_size"):  # `batch_size` is then the rows that are sampled before any step
         rows = reader.get("ppo_batch_size", values.count)
         run.batch.micro = derive(lambda rows, passes: max(1, rows // passes), rows, run.batch.accumulation)

@@ -94,13 +94,15 @@ def _ways_to_shrink(run: Run) -> Iterator[list[tuple[str, dict[str, object]]]]:
     batch = run.batch
     rows = next((fact for fact in batch.forward_pass if fact.get(None)), None)
     smaller: list[tuple[str, dict[str, object]]] = []
+    # A step in the backward pass leaves no gradients to accumulate.
+    can_accumulate = batch.accumulation.key and batch.accumulation.known and not run.optim.in_backward.get(False)
     if rows is not None:
         least = run.data.seq_len.get(1) if rows is batch.token_budget else 1
         value, factor = rows.value or 0, 2
         while value // factor >= least:
             advice = rows.set_to(value // factor)
             changes: dict[str, object] = {rows.name: value // factor}
-            if batch.accumulation.key and batch.accumulation.known and value % factor == 0:
+            if can_accumulate and value % factor == 0:
                 advice += f" and {batch.accumulation.spelling} to {batch.accumulation.value * factor}"
                 changes["batch.accumulation"] = batch.accumulation.value * factor
             smaller.append((advice, changes))

@@ -45,3 +45,8 @@ def test_a_home_grown_micro_bs_is_not_prime():
 def test_the_micro_batch_that_prime_ships_for_an_h100_fits_one():
     config = write("a.toml", HEAD + "[train]\nmicro_bs = 64\nreshard_after_forward = false")
     assert estimate(config, target="8xH100")["verdict"] == "fits"
+
+
+def test_workers_and_kept_checkpoints():
+    read = facts(write("a.toml", HEAD + "[ckpt]\ntopk = 3"))
+    assert (read["data.workers"], read["checkpoint.keep"]) == (4, 3)
