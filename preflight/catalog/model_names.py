@@ -29,8 +29,8 @@ def split_name(name: str) -> tuple[str, str]:
     parts = [part for part in re.split(r"[/\\]", name.lower().strip()) if part]
     while len(parts) > 1 and _INNER_FOLDER.fullmatch(parts[-1]):
         parts.pop()
-    parts = next((part.split("--")[1:] for part in parts if part.startswith("models--")), parts)
-    *_, owner, model = ["", "", *parts]
+    cached = [part.split("--")[1:] for part in parts if part.startswith("models--")]
+    owner, model = ["", "", *(cached[0] if cached else parts)][-2:]
     return owner, model.replace("___", ".")  # ModelScope's folders spell a point so
 
 
