@@ -8,6 +8,38 @@ from preflight import Finding, Findings, Machine, Run, rule
 UNTIED_T5 = re.compile(r"flan-(t5|ul2)|t5[-_]v1[._]1|t5-.*lm-adapt|(?<![a-z])(mt5|umt5|byt5)", re.IGNORECASE)
 
 
+@rule("note")
+def unknown_model(run: Run, machine: Machine) -> Findings:
+    """The model's size is unknown, so nothing says whether the run fits on these GPUs.
+
+    The name is no folder with a `config.json`, is not in the Hugging Face cache or the catalogue, and holds no size.
+    `--set model.base=HUB_ID` names a catalogued model of the same shape, and `--set model.params=COUNT` gives the size
+    alone. Either can be kept under `facts` in the settings.
+
+    Example, bad (-) and good (+):
+
+    ```diff finetune.yaml
+    - model_name_or_path: our-lab/assistant
+    + model_name_or_path: Qwen/Qwen2.5-0.5B
+      learning_rate: 2.0e-5
+    ```
+
+        preflight check finetune.yaml --target 1xH100
+
+    Sources:
+    - preflight, `catalog/models.csv`.
+    """
+    model = run.model
+    has_gpus = bool(machine.gpus.get(()))
+    if model.params.known or not (model.name.known and model.transformer.get(True) and has_gpus):
+        return
+    yield Finding(
+        f"the model `{model.name}` is unknown, so memory was not checked",
+        at=[model.name],
+        help="give its size with --set model.params=7e9, or a model of its shape with --set model.base=Qwen/Qwen3-8B",
+    )
+
+
 @rule("warning")
 def t5_resize_embeddings(run: Run, machine: Machine) -> Findings:
     """Resizing a T5 v1.1 model's embeddings ties its output head to them, which throws the trained head away.

@@ -9,12 +9,15 @@ from preflight.dialects import (
     deepspeed,
     generic,
     hf,
+    lightning,
     litgpt,
     llamafactory,
     nanotron,
     prime,
     torchtitan,
     torchtune,
+    ultralytics,
+    yolov5,
 )
 from preflight.dialects.dialect import Dialect
 
@@ -27,6 +30,9 @@ _MODULES = (
     litgpt,
     axolotl,
     llamafactory,
+    ultralytics,
+    yolov5,
+    lightning,
     hf,
     accelerate,
     deepspeed,

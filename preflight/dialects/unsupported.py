@@ -3,7 +3,7 @@
 from preflight.core.document import Document
 
 # A file is the framework's when it has one key of each group. The first match wins.
-SIGNATURES = (("Ultralytics", (("lr0", "imgsz"), ("lrf", "task", "mode", "weights"))),)
+SIGNATURES: tuple[tuple[str, tuple[tuple[str, ...], ...]], ...] = ()
 
 
 def framework_of(document: Document) -> str | None:
