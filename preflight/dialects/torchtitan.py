@@ -75,6 +75,7 @@ MIXTURES = {
     "deepseek_v3/236B": (Shape(60, 5120, 128, 128, 128, 1536, 102_400, experts=160, active_experts=6), 236e9),
     "deepseek_v3/671B": (Shape(61, 7168, 128, 128, 128, 2048, 129_280, experts=256, active_experts=8), 671e9),
 }
+_FORKS_ACCUMULATION = "training.gradient_accumulation_steps"  # not torchtitan's own, but forks such as flame add it
 ATTENTION_ENDINGS = {"flex": "flex", "flex_attn": "flex", "irope": "flex", "varlen": "flash", "varlen_attn": "flash"}
 
 
@@ -158,6 +159,8 @@ def _read_batch(reader: Reader) -> None:
     total = reader.get("training.global_batch_size", _count_or_unset, None)
     if total.get(1) is not None:
         batch.total = restate(total, total.get(1) or 1)
+    elif reader.document.has(_FORKS_ACCUMULATION):
+        batch.accumulation = reader.get(_FORKS_ACCUMULATION, values.count)
     else:
         batch.accumulation = derive(lambda rows, micro: max(1, rows // micro), local, batch.micro)
 

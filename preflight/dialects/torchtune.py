@@ -106,6 +106,8 @@ def read(reader: Reader) -> None:
         run.checkpoint.interval_epochs = reader.get("save_every_n_epochs", values.count, 1)
     if not reader.document.has(*_OPTIMIZER.split()):  # as with `--config llama3/8B_lora`, which is in the package
         forget_defaults(run, "torchtune's config was not read")
+    if (alone := _single_device(reader)).get(False):
+        run.parallel.gpus, run.parallel.sharding = restate(alone, 1), restate(alone, "none")
 
 
 def _read_model(reader: Reader) -> None:
@@ -193,8 +195,6 @@ def _read_world(reader: Reader) -> None:
         parallel.gpus = product(shards, parallel.replicate, parallel.model_split)
     reshards = reader.get("fsdp_reshard_after_forward", values.flag, True)
     parallel.sharding = derive(lambda reshards: "full" if reshards else "gradients", reshards)
-    if (alone := _single_device(reader)).get(False):
-        parallel.gpus, parallel.sharding = restate(alone, 1), restate(alone, "none")
 
 
 def _single_device(reader: Reader) -> Fact[bool]:

@@ -60,6 +60,11 @@ def test_the_keys_of_2024():
     assert (read["checkpoint.enabled"], read["model.layers"]) == (True, 40)
 
 
+def test_a_forks_accumulation_key():
+    config = edited(EIGHT_B, ("global_batch_size = 128", "gradient_accumulation_steps = 5"))
+    assert facts(config)["batch.accumulation"] == 5
+
+
 def test_saving_is_off_by_default():
     assert severities(edited(EIGHT_B, ("enable = true", "")))["no-checkpoints"] == "warning"
 
