@@ -24,6 +24,7 @@ KEYS = (
 # Keys that YOLOv5's hyperparameter files lack, and keys that only they have.
 _OWN_KEYS = ("task", "mode", "dfl", "nbs", "close_mosaic", "imgsz", "batch")
 _YOLOV5_KEYS = ("anchor_t", "obj_pw", "noautoanchor", "batch_size", "weights")
+_MODEL = re.compile(r"yolo(?!v5\w*-cls)|rtdetr")  # YOLOv5's own classifier takes `--model` too
 _AMP = values.choice({"fp16": "true", "bf16": "bf16", "fp32": "false"})
 
 
@@ -35,7 +36,7 @@ def recognises(document: Document) -> bool:
         return False  # a search space, or another trainer's sections
     if document.has("lr0") and document.has(*_OWN_KEYS):
         return document.has("lrf", "imgsz")
-    names_yolo = isinstance(model := settings.get("model"), str) and bool(re.search("yolo|rtdetr", model.lower()))
+    names_yolo = bool(_MODEL.search(str(settings.get("model")).lower()))
     if document.has("epochs") and (names_yolo or "mode" in settings):
         return document.has("imgsz") or (names_yolo and document.has("batch", "data") and not document.has("img"))
     return all(document.has(key) for key in ("epochs", "imgsz", "batch", "data"))

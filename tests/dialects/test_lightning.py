@@ -120,3 +120,13 @@ def test_an_optimizer_and_a_section_in_a_file_of_its_own():
 def test_another_kind_of_config_with_a_trainer_section_is_not_lightnings():
     rest = "model: {lr: 1.0e-4, batch_size: 8}\nexp_manager: {name: a}"
     assert shown(config("max_epochs: 3", rest))["dialect"] == "generic"
+
+
+def test_a_model_and_its_data_need_no_trainer_section():
+    assert shown(write("a.yaml", "model: {class_path: M}\ndata: {class_path: D}"))["dialect"] == "lightning"
+
+
+def test_the_sizes_of_a_head_on_a_convolutional_model_are_no_transformers():
+    file = config("max_epochs: 9", "model: {model: resnet50, layers: 3, hidden_dim: 2048, lr: 0.12}")
+    assert "model.params" not in facts(file)
+    assert severities(file) == {}

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from preflight.core.document import Document, Node
+from preflight.core.fact import Fact
 from preflight.core.tree import removed
 from preflight.dialects import generic
 from preflight.dialects.dialect import JSONARGPARSE, Dialect
@@ -26,7 +27,9 @@ def recognises(document: Document) -> bool:
     if "fit" in commands:
         return is_trainer or _names_a_class(parsed.find("model"))
     if not is_trainer:
-        return not arguments and parsed.has("model.class_path") and generic.DIALECT.recognises(parsed)
+        if arguments or not parsed.has("model.class_path"):
+            return False
+        return parsed.has("data.class_path") or generic.DIALECT.recognises(parsed)
     if parsed.has("seed_everything", "model.class_path", "data.class_path") or _names_a_class(trainer):
         return True
     return arguments <= ARGUMENTS and parsed.has("model") and parsed.root.children.keys() <= _SECTIONS
@@ -43,6 +46,10 @@ def read(reader: Reader) -> None:
     read_saving(reader)
     generic.DIALECT.read(reader.of(replace(reader.document, root=removed(root, ("trainer",)))))
     run = reader.run
+    if not (run.model.heads.known or "/" in run.model.name.get("")):  # `backbone: resnet50`, and a head's sizes
+        for size in (run.model.layers, run.model.hidden):
+            if size.origin == "written":
+                run.sheet[size.name] = Fact.unknown(reason="with no heads, the model may not be a transformer")
     if not run.batch.total.known:
         run.sheet.fill("batch.micro", run.batch.size.assumed("in Lightning, each process usually loads this many"))
 
