@@ -12,7 +12,7 @@ OFF_UNLESS_HINTED = (
     ("model.quantized_bits", None, QUANTIZATION_WORDS),
     ("model.resize_embeddings", False, r"resize_(token|emb|vocab)"),
     ("batch.paired", False, r"dpo|preference|chosen"),
-    ("batch.token_budget", None, r"max_tokens|tokens_per|batch_tokens|size_tokens"),
+    ("batch.token_budget", None, r"max_token|dynamic_b|tokens_per_(?!sample)|batch_tokens|size_tokens"),
     ("data.pad_multiple", None, r"multiple"),
     ("precision.master", False, r"master_(weight|param)|deepspeed|zero"),
     (
@@ -22,7 +22,7 @@ OFF_UNLESS_HINTED = (
     ),
     ("memory.chunked_loss", False, r"liger|chunk|fused_(ce|loss|linear|cross)|cut_cross"),
     ("memory.offload", False, r"offload|deepspeed|ds_config|zero_"),
-    ("memory.reference_model", False, r"ref_model|reference|teacher"),
+    ("memory.reference_model", False, r"ref_model|reference|teacher|critic|rollout|kl_coef"),
     ("parallel.model_split", 1, r"(tensor|pipe|pipeline|model|context|sequence)_(parallel|stages)|(^|[._])[tpc]p(_|$)"),
     ("checkpoint.uploaded", False, r"remote|upload|s3|bucket_(name|uri)|hub"),
     ("checkpoint.resume", False, r"resume"),
@@ -49,7 +49,12 @@ def apply(search: Search) -> None:
 
 def _guesses(search: Search) -> Iterator[tuple[str, Fact[object]]]:
     run, hints_at = search.reader.run, search.reader.hints_at
-    if not hints_at(r"acc(um|_steps)|update_freq|(mini|micro)_?batches|mini_?batch") and not run.batch.total.known:
+    if (
+        not hints_at(
+            r"acc(um|_steps)|grad_acc|update_(freq|cycle)|iter_size|(^|[._])(gas|ga_steps)$|(mini|micro)_?batches|mini_?batch"
+        )
+        and not run.batch.total.known
+    ):
         yield "batch.accumulation", assume(1, "no key sets it")
     if not hints_at(r"optim.*(name|type|target|class)|muon|(?<![a-z])mup|adafactor|momentum"):
         yield "optim.name", assume("adamw", "no key names the optimizer")

@@ -18,13 +18,15 @@ SAVING = r"checkpoints?|checkpointing|checkpointer|ckpts?|save|saving"
 
 # What these sections hold is not the training run's.
 FOREIGN_SECTION = re.compile(
-    r"(.*_)?(eval|evals|evaluation|evaluators?|val|valid|validation|test|testing|predict|inference|generation|generate"
-    r"|sampling|profil(e|er|ing)|wandb|neptune|mlflow|tracker|hydra|sweep|search|filter|tokenizer|teacher|ema|vocoder"
-    r"|discriminator|optim_d|scheduler_d|network_d|swa|judge|reward|ref|reference|draft|embedder|retriever)(_.*)?"
+    r"value|sample|(?!actor_)(.*_)?(eval|evals|evaluation|evaluators?|val|valid|validation|test|testing|predict|inference|generation|generate"
+    r"|sampling|profil(e|er|ing)|wandb|neptune|mlflow|tracker|hydra|sweep|search|filter|tokenizer|teachers?|ema|vocoder"
+    r"|discriminator|(optim|scheduler|network)(_conf)?_d|swa|judge|reward|ref|reference|draft|embedder|retriever"
+    r"|critic|server|rollout|vllm|cache|autotuning|(cond|first)_stage|vae)(_.*)?"
 )
+SIGNS_OF_RL = r".*timesteps|(n|num)_envs|rollout.*|replay_.*|env_(id|name)"  # the first is diffusion's too
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Spelling:
     fact: str
     names: str
@@ -53,6 +55,23 @@ def _folder(raw: object) -> str:
     return raw
 
 
+def switched_on(raw: object) -> bool:
+    return str(raw).lower() not in ("false", "none", "0", "no")
+
+
+def _rank(raw: object) -> int | None:
+    return values.whole(raw) or None
+
+
+def _degree(raw: object) -> int:
+    return values.whole(raw) or 1
+
+
+def _kept(raw: object) -> int | None:
+    """-1 keeps all. 0 does in some trainers, and keeps none in others."""
+    return None if str(raw) == "-1" else values.count(raw)
+
+
 def _is_paged(raw: object) -> bool:
     return "paged" in str(raw).lower()
 
@@ -62,13 +81,17 @@ def _gpu_index(raw: object) -> int:
 
 
 _STEP = r"(steps?|iters?|iterations?|updates?)"
-_PER_DEVICE = r"per_(gpu|device|rank|replica)"
+_PER_DEVICE = r"per_(gpu|device|rank|replica|card)"
+_MICRO = r"(device_|ppo_)?(train_)?micro_?(train_)?(batch(_?size)?|bsz?)"
+_DEGREE = r"(_model)?_parallel(ism)?(_size|_degree|_dim)?"
+_PARALLEL = r"parallel|parallelism|distributed|"
+_SAVED = r"(checkpoints?|ckpts?|saves)"
 
 SPELLINGS = (
-    Spelling(
-        "model.name", r"(pretrained_)?model_(name|id)_or_path|(pretrained|base|hf)_model(_name|_id)?|model(_name|_id)?"
-    ),
-    Spelling("model.name", r"name|id|backbone|name_or_path|hf_name", MODEL),
+    Spelling("model.name", r"(pretrained_)?model_(name|id)_or_path"),
+    Spelling("model.name", r"name_or_path|hf_name", MODEL),
+    Spelling("model.name", r"(pretrained|base|hf)_model(_name|_id)?|model(_name|_id)?"),
+    Spelling("model.name", r"name|id|backbone", MODEL),
     Spelling("model.name", r"(pretrained_|base_)?model_(path|checkpoint)", parse=_published_model),
     Spelling("model.name", r"path|pretrained|checkpoint", MODEL, _published_model),
     Spelling("model.layers", r"(n|num)_?(hidden_|encoder_|enc_)?(layers?|blocks)"),
@@ -89,45 +112,64 @@ SPELLINGS = (
     Spelling("model.params", r"(n|num)_(params|parameters)"),
     Spelling("model.pretrained", r"pretrained"),
     Spelling("model.resize_embeddings", r"resize_(token_)?embeddings?|resize_vocab"),
-    Spelling("lora.rank", r"lora_(r|rank|dim)"),
-    Spelling("lora.rank", r"r|rank", r"lora|peft"),
+    Spelling("lora.rank", r"lora_(r|rank|dim)", parse=_rank),
+    Spelling("lora.rank", r"r|rank", r"lora|peft", _rank),
     Spelling("lora.targets", r"(lora_)?target_modules"),
     Spelling("optim.name", r"(optim|optimizer|optimiser)(_name|_type)?"),
     Spelling("optim.name", r"name|type|target|component|class_path", OPTIMIZER),
     Spelling("optim.paged", r"(optim|optimizer|optimiser)(_name|_type)?", parse=_is_paged),
     Spelling("optim.paged", r"name|type|target|class_path", OPTIMIZER, _is_paged),
     Spelling("optim.fused", r"fused", OPTIMIZER),
-    Spelling("optim.lr", r"((max|peak|init|initial)_)?(lr|learning_rate)|lr_(max|peak)"),
+    Spelling("optim.lr", r"((max|peak|init|initial|train)_)?(lr|learning_?rate)|lr_(max|peak)"),
     Spelling("optim.eps", r"adam_eps(ilon)?"),
     Spelling("optim.eps", r"eps|epsilon", OPTIMIZER),
     Spelling("schedule.steps", rf"(max|total|(max_|total_|num_|n_)?(train|training))_{_STEP}"),
     Spelling("schedule.steps", r"((n|num)_)?(steps|iters?|iterations|updates)", f"{TRAINING}|{OPTIMIZER}|"),
     Spelling("schedule.steps", r"max_duration", parse=_batches),
-    Spelling("schedule.epochs", r"((max|num|n|total)_(train_)?)?epochs|max_epoch"),
+    Spelling("schedule.epochs", r"((max|num|n|total)_(train_)?)?epochs|(max|num|n|total)_epoch|number_of_epochs"),
     Spelling("schedule.warmup_steps", rf"(lr_|num_|n_)?warm_?up_{_STEP}"),
     Spelling("schedule.warmup_steps", r"t_warmup", parse=_batches),
     Spelling("schedule.warmup_ratio", r"(lr_)?warm_?up_(ratio|fraction|frac|proportion)"),
-    Spelling("batch.micro", rf"(device_)?(train_)?micro_?(batch(_size)?|bsz?)(_{_PER_DEVICE})?"),
+    Spelling("batch.micro", rf"{_MICRO}_{_PER_DEVICE}"),
+    Spelling("batch.micro", rf"(?!ppo){_MICRO}"),  # verl's older `ppo_micro_batch_size` is over all GPUs
     Spelling("batch.micro", rf"(train_)?batch(_size)?_{_PER_DEVICE}|({_PER_DEVICE}|device|local)_(train_)?batch_size"),
-    Spelling("batch.micro", r"batch_gpu"),
+    Spelling("batch.micro", rf"batch_gpu|(samples|imgs|images|bs)_{_PER_DEVICE}"),
     Spelling("batch.accumulation", r"(n|num)_micro_?batches"),
-    Spelling("batch.accumulation", r"(grad(ient)?_)?acc(um(ulation)?)?_steps|grad(ient)?_acc(um(ulation)?)?"),
-    Spelling("batch.accumulation", r"accum_(grad|iter)|accumulate_grad_batches|batch_accumulation_per_replica"),
-    Spelling("batch.total", r"(global|effective)_(train_)?batch(_size)?"),
-    Spelling("batch.size", r"(train_)?batch_?size|bsz"),
+    Spelling("batch.accumulation", r"(grad(ient)?_)?acc(um(ulation|ulate)?)?_(steps?|freq|count|every|factor)"),
+    Spelling("batch.accumulation", r"grad(ient)?_acc(um(ulation)?)?|(num|n)_(grad_)?accum(ulation)?(_steps)?"),
+    Spelling(
+        "batch.accumulation", r"accum_(grad(_iters)?|iters?)|accumulate_grad_batches|batch_accumulation_per_replica"
+    ),
+    Spelling("batch.total", r"(train_)?(global|effective)_(train_)?batch(_size)?"),
+    Spelling("batch.size", r"(train_)?batch_?size|batch_size_train|bsz"),
     Spelling("batch.token_budget", r"(max_)?tokens_per_batch|(max_)?batch_tokens|batch_size_tokens|token_budget"),
-    Spelling("data.seq_len", r"(max_)?(seq|sequence|context|ctx)_?(len|length)|block_size|input_length|cutoff_len"),
+    Spelling("data.seq_len", r"(max_)?(total_|train_|encoder_)?(seq|sequence|context|ctx)_?(len|length)"),
+    Spelling("data.seq_len", r"input_length|cutoff_len|tokens_per_sample|n_ctx"),
+    Spelling("data.seq_len", r"block_size", f"{MODEL}|{DATA}|{TRAINING}|"),
     Spelling("data.seq_len", r"(model_)?max_(source_|input_)?(len|length)"),
     Spelling("data.pad_multiple", r"pad_to_multiple(_of)?"),
+    Spelling("data.workers", rf"((data_?)?loader_)?(num|n)_(data_)?workers?(_{_PER_DEVICE})?|data_?loader_workers"),
+    Spelling("data.workers", rf"workers(_{_PER_DEVICE})?", f"{DATA}|{TRAINING}|"),
+    Spelling("data.image_size", r"(train_)?(image|img)_(size|res|resolution)|imgsz"),
+    Spelling("data.image_size", r"resolution|crop_size|gt_size", f"{DATA}|{TRAINING}|"),
     Spelling("precision.compute", r"(mixed_)?precision|(amp|compute|autocast)_dtype"),
     Spelling("precision.weights", r"(model_)?(param|params|weight|weights)_dtype|(model|torch)_dtype"),
     Spelling("attention.backend", r"(attention|attn)(_(impl|implementation|backend|type|fn))?"),
     Spelling("attention.cudnn", r"(use_|enable_)?cudnn_(sdpa?|attention|attn)"),
     Spelling("attention.dropout", r"(attention|attn)_(dropout|pdrop)"),
-    Spelling("memory.checkpointing", r"(use_|enable_)?(gradient|grad|activation|act)_(checkpoint(ing)?|ckpt)"),
+    Spelling(
+        "memory.checkpointing", r"(use_|enable_)?(gradient|grad|activation|act)_(checkpoint(ing)?|ckpt)(_enabled?)?"
+    ),
     Spelling("memory.checkpointing", r"checkpoint_activations"),
     Spelling("memory.checkpointing", r"use_checkpoint|checkpointing", MODEL),
-    Spelling("parallel.gpus", r"(n|num)_?gpus?|world_size"),
+    Spelling("parallel.gpus", r"(n|num)_?gpus?|(distributed_)?world_size"),
+    Spelling("parallel.tensor", rf"(ds_)?tensor{_DEGREE}|model_parallel_size|tp_(size|degree)", parse=_degree),
+    Spelling("parallel.tensor", r"tp", _PARALLEL),
+    Spelling("parallel.pipeline", rf"pipe(line)?{_DEGREE}|pipeline_stages|pp_(size|degree)", parse=_degree),
+    Spelling("parallel.pipeline", r"pp", _PARALLEL),
+    Spelling("parallel.context", rf"(context|ulysses_sequence){_DEGREE}|cp_(size|degree)|ring_attn_size"),
+    Spelling("parallel.context", r"cp", _PARALLEL),
+    Spelling("parallel.expert", rf"expert{_DEGREE}|ep_(size|degree)"),
     Spelling("hardware.device", r"device(_type)?"),
     Spelling("hardware.index", r"device", parse=_gpu_index),
     Spelling("checkpoint.enabled", r"enabled?", SAVING),
@@ -136,14 +178,12 @@ SPELLINGS = (
     Spelling("checkpoint.interval", rf"(save|checkpoint|ckpt)_(every|interval|freq|frequency)_(n_)?{_STEP}"),
     Spelling("checkpoint.interval", rf"(save|checkpoint|checkpointing|ckpt)_(per_)?{_STEP}"),
     Spelling("checkpoint.interval", rf"(every|interval)_(n_)?(train_)?{_STEP}", SAVING),
+    Spelling("checkpoint.keep", rf"(save|{_SAVED})_total_limit|keep_interval_updates|num_ckpt_keep", parse=_kept),
+    Spelling("checkpoint.keep", rf"(save_)?(max|num)_((step_)?{_SAVED}_)?to_keep|max_{_SAVED}(_num)?", parse=_kept),
+    Spelling("checkpoint.keep", rf"keep_(last|latest)(_[nk])?(_{_SAVED})?|keep_checkpoint", parse=_kept),
+    Spelling("checkpoint.keep", r"keep|(save|keep)_top_k", f"{SAVING}|dump", _kept),
     Spelling("checkpoint.dir", r"(checkpoints?|ckpt|save)_(dir|folder|directory)|save_path"),
     Spelling("checkpoint.dir", r"dir|folder|directory|dirpath", SAVING),
     Spelling("checkpoint.dir", r"path", SAVING, _folder),
     Spelling("checkpoint.dir", r"(output|out|run|dump)_(dir|folder|path)", parse=_folder),
-)
-
-# These count steps in a run that is counted in steps, and as often epochs otherwise.
-INTERVAL_WITHOUT_UNIT = (
-    Spelling("checkpoint.interval", r"(save|checkpoint|ckpt|save_checkpoint)_(every|interval|freq|frequency)"),
-    Spelling("checkpoint.interval", r"every|interval|freq|frequency", SAVING),
 )

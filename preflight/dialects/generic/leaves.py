@@ -1,19 +1,26 @@
 """Finds a config's keys by name and section."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import TypeVar
 
-from preflight.core.document import Document, Node
+from preflight.core.document import Computed, Document, KeyPath, Node
 from preflight.core.fact import Fact
 from preflight.core.values import Parser
-from preflight.dialects.generic.keys import FOREIGN_SECTION
+from preflight.dialects.generic.keys import FOREIGN_SECTION, SAVING, SPELLINGS, Spelling
+from preflight.dialects.generic.trainers import plain_names
 from preflight.dialects.reader import Reader
 
 T = TypeVar("T")
 
 # Levels that only wrap their parent's arguments.
 _WRAPPERS = frozenset({"args", "params", "kwargs", "init_args", "config", "conf"})
+# These may be given for each stage of a run, so a list of one is the whole run's.
+_BY_STAGE = frozenset({"lr", "update_freq", "accum_count"})
+_REFERENCE = re.compile(r"\$\{(\w[\w.-]*)\}|!ref <(\w+)>")  # OmegaConf's and HyperPyYAML's
+_MOST_TO_FOLLOW = 2000
 
 
 @dataclass(frozen=True)
@@ -24,13 +31,24 @@ class Leaf:
     node: Node
 
     def matches(self, names: str, within: str | None = None) -> bool:
-        if not re.fullmatch(names, self.name):
-            return False
-        return within is None or any(re.fullmatch(within, word) for word in self.section.split("_"))
+        return re.fullmatch(names, self.name) is not None and self.is_within(within)
+
+    def is_within(self, sections: str | None) -> bool:
+        return sections is None or any(re.fullmatch(sections, word) for word in self.section.split("_"))
+
+    @property
+    def spellings(self) -> list[Spelling]:
+        return [row for row in _spellings_of(self.name) if self.is_within(row.within)]
 
 
-def _snake(key: str) -> str:
-    return re.sub(r"(?<=[a-z])(?=[A-Z])|[-\s]", "_", key).lower().strip("_")
+@lru_cache(maxsize=8192)
+def _spellings_of(name: str) -> tuple[Spelling, ...]:
+    return tuple(row for row in SPELLINGS if re.fullmatch(row.names, name))
+
+
+@lru_cache(maxsize=8192)
+def _snake(key: str) -> KeyPath:
+    return tuple(re.sub(r"(?<=[a-z])(?=[A-Z])|[-\s]", "_", part).lower().strip("_") for part in key.split("."))
 
 
 def own_name(fact: Fact[object]) -> str:
@@ -38,17 +56,56 @@ def own_name(fact: Fact[object]) -> str:
     return (fact.key or "").rpartition(".")[2].lower()
 
 
+def unwrapped(node: Node, key: str = "") -> Node:
+    """The tree in which a list of one section is that section."""
+    if isinstance(node.value, list) and len(node.value) == 1 and (node.value[0].children or key in _BY_STAGE):
+        node = replace(node, value=node.value[0].value, span=node.value[0].span)
+    if not node.children:
+        return node
+    return replace(node, value={name: unwrapped(child, name) for name, child in node.children.items()})
+
+
 def leaves_of(document: Document) -> list[Leaf]:
     """The keys that hold a value and may concern training."""
+    found = list(_values(document.root, (), ()))
     leaves = []
-    for path, node in document.root.walk():
-        if node.value is None or isinstance(node.value, dict):
+    for (path, steps, node), name in zip(found, plain_names([steps for _, steps, _ in found]), strict=True):
+        nearest = next((section for section in reversed(steps[:-1]) if section not in _WRAPPERS), "")
+        leaves.append(Leaf(".".join(path), name, nearest, node))
+    return [_followed(leaf, leaves) for leaf in leaves]
+
+
+def _followed(leaf: Leaf, leaves: list[Leaf]) -> Leaf:
+    """A config may be nested in a job file, so a reference names the end of a key."""
+    value = leaf.node.value
+    text = value.text if isinstance(value, Computed) else value
+    if not (isinstance(text, str) and len(leaves) <= _MOST_TO_FOLLOW and (match := _REFERENCE.fullmatch(text))):
+        return leaf
+    key = match[1] or match[2]
+    targets = [each for each in leaves if each.key.endswith(key)]
+    targets = [each for each in targets if each.key == key] or [
+        each for each in targets if each.key.endswith(f".{key}")
+    ]
+    if len(targets) != 1:
+        return leaf
+    target = targets[0].node
+    return replace(leaf, node=replace(leaf.node, value=target.value, span=target.span, doubt=target.doubt))
+
+
+def _values(section: Node, path: KeyPath, steps: KeyPath) -> Iterator[tuple[KeyPath, KeyPath, Node]]:
+    """Each value, with its path as written and in snake case. Of a section that is switched off, only the switch."""
+    switch = section.at("enabled")
+    is_off = steps and switch is not None and str(switch.value).lower() == "false" and not re.match(SAVING, steps[-1])
+    for key, node in section.children.items():
+        words = _snake(key)
+        if (is_off and node is not switch) or any(
+            map(FOREIGN_SECTION.fullmatch, words[: None if node.children else -1])
+        ):
             continue
-        *sections, name = (_snake(part) for key in path for part in key.split("."))
-        if not any(FOREIGN_SECTION.fullmatch(section) for section in sections):
-            nearest = next((section for section in reversed(sections) if section not in _WRAPPERS), "")
-            leaves.append(Leaf(".".join(path), name, nearest, node))
-    return leaves
+        if isinstance(node.value, dict):
+            yield from _values(node, (*path, key), steps + words)
+        elif node.value is not None:
+            yield (*path, key), steps + words, node
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,18 +114,30 @@ class Search:
     leaves: list[Leaf]
 
     def has(self, names: str, within: str | None = None) -> bool:
-        return any(leaf.matches(names, within) for leaf in self.leaves)
+        return bool(self.all(names, within))
+
+    def all(self, names: str, within: str | None = None) -> list[Leaf]:
+        matches = re.compile(names).fullmatch
+        return [leaf for leaf in self.leaves if matches(leaf.name) and leaf.is_within(within)]
 
     def find(self, names: str, parse: Parser[T], within: str | None = None) -> Fact[T]:
-        return self.agreed([(leaf, parse) for leaf in self.leaves if leaf.matches(names, within)])
+        return self.agreed([(leaf, parse) for leaf in self.all(names, within)])
 
     def agreed(self, candidates: list[tuple[Leaf, Parser[T]]]) -> Fact[T]:
         """The value of the keys, when they all say the same. Picking one of several would be a guess."""
-        facts = [self.reader.fact(leaf.key, leaf.node, parse) for leaf, parse in candidates]
-        if not facts:
-            return Fact.unknown()
-        known = [fact for fact in facts if fact.known]
+        read = [(leaf, self.reader.fact(leaf.key, leaf.node, parse)) for leaf, parse in candidates]
+        known = [fact for _, fact in read if fact.known]
+        if not known:
+            return read[0][1] if read else Fact.unknown()
         if (rival := next((fact for fact in known if fact.value != known[0].value), None)) is not None:
             reason = f"`{known[0].key}` and `{rival.key}` differ"
             return Fact(rival.value, None, rival.span, reason=reason)
-        return (known or facts)[0]
+        # A part's own value does not stand in for the run's, where that is left to the launch.
+        depth = min(leaf.key.count(".") for leaf, fact in read if fact.known)
+        above = (fact for leaf, fact in read if isinstance(leaf.node.value, Computed) and leaf.key.count(".") < depth)
+        return next(above, known[0])
+
+    def withdraw(self, name: str, reason: str) -> None:
+        """Take back a fact that its key only seemed to state."""
+        sheet = self.reader.run.sheet
+        sheet[name] = replace(Fact.unknown(reason=reason), span=sheet[name].span)

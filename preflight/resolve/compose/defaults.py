@@ -44,7 +44,8 @@ class Default:
         elif header not in (None, "_group_"):
             package = _steps(header or "", ".")
         else:
-            package = (*parent.package, *steps)
+            # Hydra would file `../base` under an empty key, so whoever writes that has a loader of their own.
+            package = parent.package if ".." in steps else (*parent.package, *steps)
         resolved: KeyPath = ()
         for step in package:
             resolved = () if step == "_global_" else resolved + {"_here_": (), "_group_": group}.get(step, (step,))

@@ -12,7 +12,7 @@ from preflight.resolve.compose.opener import Opener
 
 _TAG = re.compile(r"!inc(?:lude)?[ :]\s*(\S.*?)\s*")
 _BASE_KEY = re.compile(
-    r"_*((base|parent|default)_(configs?|cfg|yaml)|bases?|parent|inherits?(_from)?|extends?|includes?|imports?)_*",
+    r"_*((base|parent|default)_(configs?|cfg|yaml)|bases?|defaults|parent|inherits?(_from)?|extends?|includes?|imports?)_*",
     re.IGNORECASE,
 )
 _CONFIG_FILE = re.compile(r".+\.(ya?ml|jsonc?|toml|py)", re.IGNORECASE)
@@ -38,7 +38,7 @@ def with_includes(document: Document, opener: Opener, chain: Chain = ()) -> Node
 
 def _bases(root: Node) -> Iterator[tuple[str, Node]]:
     for key, node in root.children.items():
-        if _BASE_KEY.fullmatch(key):
+        if _BASE_KEY.fullmatch(key) and not (key == "defaults" and isinstance(node.value, list)):  # that is Hydra's
             for name in node.value if isinstance(node.value, list) else [node]:
                 if isinstance(name.value, str) and _CONFIG_FILE.fullmatch(name.value):
                     yield key, name

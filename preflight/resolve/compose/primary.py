@@ -15,6 +15,7 @@ from preflight.sources.errors import UnreadableError
 _DEEPEST_GROUP = 3
 _MOST_CANDIDATES = 30
 _USUAL_NAMES = ("train.yaml", "config.yaml", "default.yaml", "main.yaml")
+_RUN_GROUPS = r"exp(eriment)?s?(_|$)|runs?$|recipes?$"
 _NOT_FOR_TRAINING = re.compile(r"eval|infer|predict|test|generat|sampl|export|serv|^_")
 
 
@@ -51,18 +52,18 @@ def search_path(document: Document, files: Files) -> Iterator[Path]:
 
 
 def seat_of(document: Document, files: Files) -> Seat | None:
-    """For an option of a config group, the one training config that offers that group."""
+    """For an experiment, the one training config that offers its group. Another option is only a part of a run."""
     entries, header = entries_of(document), header_of(document)
     is_hydra = bool(entries or header)
     # An experiment is often in no defaults list, and is added with `+experiment=name`.
     adds_itself = header == "_global_" and any(entry.override and "hydra/" not in entry.group for entry in entries)
     for folder, steps in folders_above(document):
-        if not steps:
+        if not steps or not (adds_itself or re.match(_RUN_GROUPS, steps[0])):
             continue
         path = (*steps, Path(document.source.name).stem)
         primaries = list(_primaries(folder, files, any_name=is_hydra))
         seats = [Seat(primary, choice) for primary in primaries if (choice := _choice(primary, path))]
-        if not seats and (adds_itself or (header == "_global_" and steps[0].startswith("exp"))):
+        if not seats and (adds_itself or (header == "_global_" and re.match(_RUN_GROUPS, steps[0]))):
             seats = [Seat(primary, Default(path[0], ("/".join(path[1:]),))) for primary in primaries]
         usual = [seat for seat in seats if Path(seat.primary.source.name).name in _USUAL_NAMES]
         if seats:

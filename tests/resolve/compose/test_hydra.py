@@ -127,3 +127,13 @@ def test_a_tree_that_doubles_at_each_level_is_bounded():
 )
 def test_which_files_pull_in_others(text, expected):
     assert pulls_in_files(load(write("a.yaml", text))) is expected
+
+
+def test_an_option_that_is_no_experiment_stays_alone():
+    write("conf/train.yaml", USUAL)
+    assert composed("conf/optim/sgd.yaml")[0].root.plain() == {"lr": 2}
+
+
+@pytest.mark.parametrize("defaults", ["../shared.yaml", "[../shared.yaml]"])
+def test_defaults_from_a_folder_above_land_at_the_top(defaults):
+    assert composed(write("conf/mine/a.yaml", f"defaults: {defaults}\nlr: 1"))[0].root.plain() == {"seed": 1, "lr": 1}

@@ -1,0 +1,83 @@
+"""Keys of batches and rows, whose meaning depends on their neighbours."""
+
+import re
+
+from preflight.core import values
+from preflight.core.fact import derive, restate
+from preflight.dialects.generic.keys import DATA, OPTIMIZER, SIGNS_OF_RL, TRAINING
+from preflight.dialects.generic.leaves import Search, own_name
+from preflight.dialects.reader import SHRINKING_BATCH_WORDS
+
+# More than this in one forward pass is rare, so a larger `max_tokens` is a step's budget or the whole run's.
+_LARGEST_TOKEN_BUDGET = 2**18
+_MOST_ROWS = 16_384
+
+
+def settle(search: Search) -> None:
+    for step in (_length, _batch, _shapes):
+        step(search)
+
+
+def _length(search: Search) -> None:
+    key = search.reader.run.data.seq_len.key
+    sections = {leaf.section for leaf in search.all(r"max_len(gth)?") if key in (leaf.key, leaf.node.spelling)}
+    if any(leaf.section in sections for leaf in search.all(r"num_beams|beam_size")):
+        search.withdraw("data.seq_len", f"beside a beam search, `{key}` may cap what is generated")
+
+
+def _batch(search: Search) -> None:
+    run = search.reader.run
+    batch = run.batch
+    # After nanoGPT, `total_batch_size` beside a micro batch counts tokens by design.
+    total = search.find("total_(train_)?batch_size", values.count)
+    if total.get(0) > _MOST_ROWS and (batch.micro.known or batch.size.known):
+        run.sheet.fill("batch.step_tokens", total.assumed("it is too large to be rows"))
+    else:
+        run.sheet.fill("batch.total", total)
+    if not search.has(SIGNS_OF_RL):  # there, it is how often a target network is updated
+        run.sheet.fill("batch.accumulation", search.find("update_freq", values.count, f"{OPTIMIZER}|{TRAINING}|"))
+    unit = search.find(r"batch_(size_)?(type|unit)|batching", values.text)
+    if re.search(r"token|frame|dynamic|sec|numel|length", unit.get("").lower()):
+        for name in ("batch.micro", "batch.size", "batch.total"):
+            search.withdraw(name, f"`{unit.key}` says that it does not count rows")
+    if (dynamic := search.find(r"use_dynamic_(bsz|batch(_size)?)", values.flag)).get(False):
+        search.withdraw("batch.micro", f"`{dynamic.key}` fills each pass by tokens")
+    if search.reader.hints_at(SHRINKING_BATCH_WORDS):
+        batch.micro, batch.size = (rows.assumed("the trainer shrinks it to fit") for rows in (batch.micro, batch.size))
+    has_rows = batch.micro.known or batch.size.known
+    budget = search.find("max_tokens", values.count, DATA)
+    if not budget.known and not has_rows:  # elsewhere it as often caps a generation
+        budget = search.find("max_tokens", values.count, f"{TRAINING}|")
+    if run.data.seq_len.get(_LARGEST_TOKEN_BUDGET) <= budget.get(0) and not batch.token_budget.known:
+        batch.token_budget = budget
+    if (batch.token_budget.get(0) or 0) > _LARGEST_TOKEN_BUDGET:
+        search.withdraw("batch.token_budget", "it is too large to be one forward pass")
+    elif batch.token_budget.known and has_rows:
+        why = "the file gives both a number of rows and a token budget"
+        batch.token_budget = batch.token_budget.assumed(why)
+        batch.micro = batch.micro.assumed(why)
+
+
+def _shapes(search: Search) -> None:
+    run = search.reader.run
+    data = run.data
+    packing = search.find(r"(sample_|sequence_|use_)?(packing|pack|packed)|pack_sequences", values.flag)
+    padding = search.find(r"padding|pad_to_max_len(gth)?", lambda raw: str(raw).lower())
+    fixed = padding.get("") == "max_length" or (padding.get("") == "true" and "max" in (padding.key or ""))
+    sampler = search.find(r"(batch_)?sampler(_type)?|batching", values.text)
+    signs_of_variety = (
+        restate(sampler, bool(re.search(r"bucket|length|dynamic|token", sampler.get("").lower()))),
+        search.find(r"(group|bucket|sort)_by_length|dynamic_(padding|batching|shapes)|bucketing", values.flag),
+        restate(padding, padding.get("") in ("longest", "dynamic", "true")),
+        restate(run.batch.token_budget, run.batch.token_budget.get(None) is not None),
+    )
+    variety = next((sign for sign in signs_of_variety if sign.get(False)), None)
+    if packing.get(False):
+        data.varying = data.padded = restate(packing, False)
+    elif fixed:
+        data.varying, data.padded = restate(padding, False), restate(padding, True)
+    elif variety is not None:
+        data.varying = variety
+        data.padded = variety.assumed("rows of unlike length are padded")
+    elif data.seq_len.known and not re.search("max|cutoff", own_name(data.seq_len) or "max"):
+        data.varying = data.padded = derive(lambda _: False, data.seq_len)  # a length, not a cap on one

@@ -1,0 +1,48 @@
+"""How a home-grown trainer spreads over GPUs."""
+
+import math
+
+from preflight.core import values
+from preflight.core.fact import Fact, derive, restate
+from preflight.dialects.generic.leaves import Search
+
+_STRATEGIES = values.choice(
+    {
+        "full": r"full_shard|fsdp2?|(deepspeed_stage_|zero_?)3",
+        "gradients": r"shard_grad_op|(deepspeed_stage_|zero_?)2",
+        "optimizer": r"(deepspeed_stage_|zero_?)1",
+        "none": r"ddp|no_shard",
+    }
+)
+_ZERO_STAGES = values.choice({"none": "0", "optimizer": "1", "gradients": "2", "full": "3"})
+
+
+def settle(search: Search) -> None:
+    for step in (_sharding, _split, _nodes):
+        step(search)
+
+
+def _sharding(search: Search) -> None:
+    fill = search.reader.run.sheet.fill
+    stages = search.all(r"(zero|deepspeed)_stage") + search.all("stage", "zero")
+    fill("parallel.sharding", search.agreed([(leaf, _ZERO_STAGES) for leaf in stages]))
+    fill("parallel.sharding", search.find(r"(sharding_|distributed_)?strategy|fsdp_type|sharding", _STRATEGIES))
+    spread = search.find("use_distributed_optimizer", values.flag)
+    if spread.get(False) and not search.reader.hints_at("fsdp"):
+        fill("parallel.sharding", restate(spread, "optimizer"))
+
+
+def _split(search: Search) -> None:
+    parallel = search.reader.run.parallel
+    degrees = [each for each in (parallel.tensor, parallel.pipeline, parallel.context) if each.known or each.span]
+    if degrees:
+        split = derive(lambda *stated: math.prod(stated), *degrees)
+        parallel.model_split = split if split.known else Fact(1, None, degrees[0].span, reason=split.reason)
+
+
+def _nodes(search: Search) -> None:
+    """A graph has a `num_nodes` too, so that counts only beside the GPUs of one."""
+    run = search.reader.run
+    if (per_node := search.find(r"(n_|num_)?gpus_per_node", values.count)).known:
+        run.sheet.fill("parallel.processes", per_node)
+        run.sheet.fill("parallel.nodes", search.find(r"(n|num)_?nodes", values.count))
