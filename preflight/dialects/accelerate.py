@@ -10,7 +10,7 @@ from preflight.dialects import deepspeed, fsdp
 from preflight.dialects.deepspeed_link import forget_defaults, read_named_config
 from preflight.dialects.dialect import PYYAML, Dialect
 from preflight.dialects.reader import Reader
-from preflight.dialects.splits import read_splits
+from preflight.dialects.splits import read_shard_group, read_splits
 from preflight.dialects.switches import either, is_set, lenient, switched_on
 
 # YAML reads a bare NO as false.
@@ -71,7 +71,7 @@ def read_distribution(reader: Reader) -> None:
     elif kind.get("") == "fsdp":
         fsdp.read_fsdp(reader, ("", "fsdp_config."), Fact(1, "default"))
         fsdp.keep_master_weights(reader)
-        if run.parallel.sharding.origin == "default":
+        if run.parallel.sharding.origin == "default" and not reader.job.unread_launcher:
             run.parallel.sharding = restate(kind, run.parallel.sharding.value)
     elif kind.get("") == "plain":
         if (
@@ -85,6 +85,8 @@ def read_distribution(reader: Reader) -> None:
     elif kind.known or kind.span:  # Megatron-LM, XLA, or a value that only running could tell
         forget_defaults(reader, "it is up to accelerate's `distributed_type`")
     read_splits(reader, _MEGATRON_SPLITS if kind.get("") == "megatron" else _SPLITS)
+    sizes = (_in("parallelism_config", f"parallelism_config_dp_{what}_size") for what in ("shard", "replicate"))
+    read_shard_group(reader, *sizes)
 
 
 def _read_deepspeed(reader: Reader) -> None:
@@ -97,7 +99,7 @@ def _read_deepspeed(reader: Reader) -> None:
     optimizer, weights = (
         deepspeed.offload(reader, _in("deepspeed_config", f"offload_{what}_device")) for what in ("optimizer", "param")
     )
-    deepspeed.state_zero(run, stage, optimizer, weights)
+    deepspeed.state_zero(run, stage, either(optimizer, Fact(False, "default")), weights)
     deepspeed.keep_master_weights(run)
     accumulation = lenient(reader).get(_in("deepspeed_config", "gradient_accumulation_steps"), values.count)
     if accumulation.known and run.dialect == "generic":  # a plain Accelerator takes it over the script's own

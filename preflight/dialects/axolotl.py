@@ -9,7 +9,7 @@ from preflight.dialects.dialect import PYYAML_TYPED, Dialect
 from preflight.dialects.fsdp import read_trainer_fsdp
 from preflight.dialects.hf import arguments
 from preflight.dialects.reader import Key, Reader
-from preflight.dialects.splits import read_splits
+from preflight.dialects.splits import read_shard_group, read_splits
 from preflight.dialects.switches import QUANTIZATION_SWITCHES, either, is_set, lenient, switched_on
 
 KEYS = (
@@ -55,9 +55,9 @@ _OWN_KEYS = (
     "dataset_prepared_path",
     "pretraining_dataset",
 )
-_FREEZING_WORDS = r"unfrozen_parameters|lisa_n_layers|spectrum|freeze"
+_FREEZING_WORDS = r"unfrozen_parameters|lisa_n_layers|spectrum|freeze|hatchery"
 _QUANTIZED_WORDS = r"^gptq$|quantization_config|quantize_moe|fp4"
-_OFFLOAD_WORDS = r"layer_offload|gpu_memory_limit|max_memory|lora_on_cpu|device_map"
+_OFFLOAD_WORDS = r"layer_offload|gpu_memory_limit|max_memory|lora_on_cpu|device_map|hatchery"  # which trains remotely
 
 
 def recognises(document: Document) -> bool:
@@ -80,6 +80,7 @@ def read(reader: Reader) -> None:
     _read_savings(reader)
     read_trainer_fsdp(reader, config_is_enough=True)
     read_splits(reader, SPLITS)
+    read_shard_group(reader, "dp_shard_size", "dp_replicate_size")
     if not reader.hints_at("expert_parallel_size"):
         reader.defaults({"parallel.model_split": 1})
     if not reader.hints_at("dp_shard_size"):
@@ -164,6 +165,8 @@ def _read_savings(reader: Reader) -> None:
     memory.chunked_loss = switched_on(reader, CHUNKED_LOSSES)
     if "cut_cross_entropy" in plugins and not reader.document.has("cut_cross_entropy"):
         memory.chunked_loss = reader.get("plugins", lambda _: True)
+    if reader.hints_at(r"^(reward_model|process_reward_model|num_labels)$"):
+        reader.run.sheet.fill("memory.chunked_loss", assume(True, "a classifier has no logits over the vocabulary"))
     usual = assume(False, "a plugin may chunk it") if plugins else Fact(False, "default")
     reader.run.sheet.fill("memory.chunked_loss", usual)
     offloaded = reader.get("gradient_checkpointing", lambda raw: str(raw).startswith(("offload", "unsloth")))

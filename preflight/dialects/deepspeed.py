@@ -39,7 +39,7 @@ _OFFLOAD_BLOCKS = ("zero_optimization.offload_optimizer.device", "zero_optimizat
 
 
 def holds_settings(document: Document) -> bool:
-    return document.has(*_SIGNATURE, *_SECTIONS)
+    return document.has(*_SIGNATURE, *_SECTIONS, "train_batch_size", "gradient_clipping")
 
 
 def recognises(document: Document) -> bool:

@@ -42,7 +42,8 @@ def read_named_config(reader: Reader, path: KeyPath) -> None:
         offload = restate(name, bool(preset[2]))
         deepspeed.state_zero(run, restate(name, deepspeed.zero_stage(preset[1])), offload, offload)
     elif (settings := _settings(reader, node, name.get(""))) is not None:
-        deepspeed.read(reader.of(settings))
+        if "deepspeed" in ".".join(path).lower() or deepspeed.holds_settings(settings):  # `ds` is a data set too
+            deepspeed.read(reader.of(settings))
         return
     else:
         forget_defaults(reader, f"DeepSpeed's settings, which {name.spelling} stands for, were not read", node)

@@ -20,3 +20,11 @@ def read_splits(reader: Reader, spellings: Mapping[str, str]) -> None:
     if stated:
         degrees = [fact for name in _DEGREES if (fact := sheet[name]).known or fact.span]
         sheet["parallel.model_split"] = derive(lambda *each: math.prod(each), *degrees)
+
+
+def read_shard_group(reader: Reader, shards: str, replicas: str) -> None:
+    """With several replicas, each is sharded across its own GPUs, those of context parallelism among them."""
+    parallel = reader.run.parallel
+    if lenient(reader).get(replicas, values.count).get(1) > 1:
+        size = lenient(reader).get(shards, values.count, 1)
+        parallel.shard_group = derive(lambda size: size * parallel.context.get(1), size)

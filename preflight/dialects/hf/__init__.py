@@ -28,7 +28,8 @@ KEYS = (
 SCRIPT_KEYS = (
     Key("model.resize_embeddings", "resize_token_embeddings resize_embeddings resize_vocab"),
     Key(
-        "data.seq_len", "max_length max_seq_length max_seq_len model_max_length block_size cutoff_len max_source_length"
+        "data.seq_len", "max_length max_seq_length max_seq_len model_max_length block_size"
+        " cutoff_len seq_length seq_len max_source_length source_max_len"
     ),
     Key("lora.targets", "lora_target_modules target_modules"),
     Key("memory.activation_offload", "activation_offloading"),
@@ -64,6 +65,7 @@ def read(reader: Reader) -> None:
     arguments.read_arguments(reader)
     reader.apply(KEYS)
     lenient(reader).apply(SCRIPT_KEYS)
+    run.sheet.fill("optim.lr", lenient(reader).get("lr", values.number))
     why = f"the default of {'TRL' if trainer.of_trl else 'the Trainer'}, which the script may change"
     arguments.read_micro_batch(reader, _MICRO_BATCH, Fact.unknown() if swift else assume(8, why))
     read_weights(reader)

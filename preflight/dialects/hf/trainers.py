@@ -36,6 +36,7 @@ BY_NAME = {
 _PREFERENCE_KEYS = ("beta", "dpo_beta", "dpo_loss_type", "rpo_alpha", "precompute_ref_log_probs", "simpo_gamma")
 _ONLINE_KEYS = ("num_generations", "use_vllm", "reward_funcs")
 _SFT_KEYS = ("use_peft", "packing", "dataset_text_field", "dataset_num_proc", "loss_type", "padding_free")
+_OTHER_LENGTHS = r"(?<!prompt)(?<!completion)_len(gth)?$(?<!by_length)"
 
 
 def trainer_of(reader: Reader) -> Trainer:
@@ -62,7 +63,7 @@ def read_rows(reader: Reader, trainer: Trainer) -> None:
         prompt, completion = (script.get(f"max_{part}_length", values.count, 512) for part in ("prompt", "completion"))
         both = derive(int.__add__, prompt, completion)
         run.sheet.fill("data.seq_len", both.assumed("the prompt's cap plus the completion's"))
-    elif trainer.of_trl and not reader.document.has("max_length"):
+    elif trainer.of_trl and not reader.document.has("max_length") and not reader.hints_at(_OTHER_LENGTHS):
         run.sheet.fill("data.seq_len", assume(1024, "TRL's default"))
 
     packing = script.get("packing", values.flag, False)
@@ -83,6 +84,8 @@ def read_loss(reader: Reader, trainer: Trainer) -> None:
         chunked = liger
     elif loss.get("") == "chunked_nll":
         chunked = restate(loss, True)
+    elif trainer is BY_NAME["reward"] or reader.document.has("task_name", "num_labels"):
+        chunked = assume(True, "a classifier has no logits over the vocabulary")
     elif trainer is not SFT:
         chunked = assume(False, "most trainers hold all logits")
     else:

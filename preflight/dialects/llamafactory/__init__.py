@@ -28,7 +28,7 @@ KEYS = (
     Key("model.pretrained", "train_from_scratch", True, lambda raw: not values.flag(raw)),
     Key("model.quantized_bits", "quantization_bit", None, quantized_bits),
     Key("model.resize_embeddings", "resize_vocab", False),
-    Key("data.seq_len", "cutoff_len", 2048),
+    Key("data.seq_len", "cutoff_len max_source_length", 2048),
     Key("memory.checkpointing", "disable_gradient_checkpointing", True, lambda raw: not values.flag(raw)),
     Key("memory.activation_offload", "use_unsloth_gc use_unsloth", False),
     Key("memory.chunked_loss", "enable_liger_kernel use_unsloth", False),
@@ -85,6 +85,7 @@ def read(reader: Reader) -> None:
     read_splits(reader, SPLITS)
     if not reader.hints_at(_MEGATRON_WORDS):
         by_own_command = reader.job.program.startswith(("llamafactory-cli", "lmf")) and reader.job.accelerate is None
+        by_own_command = by_own_command and not is_set(reader, "use_kt")  # which keeps the experts on the host
         usual = Fact("none", "default") if by_own_command else assume("none", "accelerate's own settings may shard it")
         run.sheet.fill("parallel.sharding", usual)
         reader.defaults({"parallel.model_split": 1})
