@@ -1,7 +1,7 @@
 import pytest
+from jobs import UNKNOWN, document, run_of
 
 from helpers import FIXTURES, estimate, facts, findings, severities, shown, write
-from jobs import UNKNOWN, document, run_of
 
 HEAD = "base_model: meta-llama/Llama-3.1-8B\ndatasets: [{path: chats.jsonl}]\nlearning_rate: 2e-5\n"
 QLORA = FIXTURES / "hf/axolotl-qlora.yml"

@@ -1,12 +1,14 @@
 import json
 
 import pytest
+from jobs import UNKNOWN, document, run_of, values
 
 from helpers import facts, findings, shown, write
-from jobs import UNKNOWN, document, run_of, values
 
 TRAINER = "model_name_or_path: Qwen/Qwen2.5-7B\nper_device_train_batch_size: 2\nlearning_rate: 2.0e-5\n"
 HOME_GROWN = "lr: 1.0e-4\nmax_steps: 1000\n"
+FSDP = "distributed_type: FSDP\nfsdp_config: "
+DEEPSPEED = "distributed_type: DEEPSPEED\ndeepspeed_config: "
 ZERO3 = {
     "train_batch_size": "auto",
     "gradient_accumulation_steps": "auto",
@@ -45,7 +47,7 @@ def test_deepspeed_alone(settings, expected):
 
 
 def test_accelerate_alone():
-    text = "distributed_type: DEEPSPEED\nnum_processes: 16\nnum_machines: 2\ndeepspeed_config: {gradient_accumulation_steps: 4}"
+    text = DEEPSPEED + "{gradient_accumulation_steps: 4}\nnum_processes: 16\nnum_machines: 2"
     assert shown(write("a.yaml", text))["dialect"] == "accelerate"
     read = facts("a.yaml")
     assert (read["parallel.processes"], read["batch.accumulation"], read["parallel.sharding"]) == (8, 4, "gradients")
@@ -95,20 +97,23 @@ def test_a_value_that_the_two_files_dispute_is_only_assumed():
 
 
 def test_a_trainers_config_that_holds_deepspeeds_sections_is_a_whole_run():
-    text = HOME_GROWN + "num_layers: 2\nhidden_size: 64\nzero_optimization: {stage: 1}\nfp16: {enabled: true, type: bfloat16}"
+    text = (
+        HOME_GROWN
+        + "num_layers: 2\nhidden_size: 64\nzero_optimization: {stage: 1}\nfp16: {enabled: true, type: bfloat16}"
+    )
     assert shown(write("a.yaml", text))["dialect"] == "generic"
     read = facts("a.yaml")
     assert (read["parallel.sharding"], read["precision.master"]) == ("optimizer", True)
 
 
-FSDP = "distributed_type: FSDP\nfsdp_config: "
-DEEPSPEED = "distributed_type: DEEPSPEED\ndeepspeed_config: "
-
-
 @pytest.mark.parametrize(
     ("accelerate", "flags", "expected"),
     [
-        ("distributed_type: MULTI_GPU\nmixed_precision: fp16", "", {"parallel.sharding": "none", "precision.compute": "fp16"}),
+        (
+            "distributed_type: MULTI_GPU\nmixed_precision: fp16",
+            "",
+            {"parallel.sharding": "none", "precision.compute": "fp16"},
+        ),
         ("distributed_type: NO\nmixed_precision: 'no'", "", {"parallel.sharding": "none", "precision.compute": "fp32"}),
         (FSDP + "{fsdp_sharding_strategy: 2}", "", {"parallel.sharding": "gradients", "memory.offload": False}),
         (FSDP + "{fsdp_version: 2, fsdp_reshard_after_forward: true}", "", {"parallel.sharding": "full"}),
@@ -117,9 +122,17 @@ DEEPSPEED = "distributed_type: DEEPSPEED\ndeepspeed_config: "
         (FSDP + "{}\nparallelism_config: {parallelism_config_cp_size: 2}", "", {"parallel.model_split": 2}),
         (FSDP + "{}", "--use_deepspeed --zero_stage 1", {"parallel.sharding": "optimizer"}),
         (DEEPSPEED + "{zero_stage: 2}", "--zero_stage 3", {"parallel.sharding": "full"}),
-        (DEEPSPEED + "{offload_optimizer_device: cpu}", "--mixed_precision bf16", {"memory.offload": True, "precision.master": True}),
+        (
+            DEEPSPEED + "{offload_optimizer_device: cpu}",
+            "--mixed_precision bf16",
+            {"memory.offload": True, "precision.master": True},
+        ),
         (DEEPSPEED + "{deepspeed_config_file: ds.conf}", "", {"parallel.sharding": "full", "memory.offload": True}),
-        (DEEPSPEED + "{deepspeed_config_file: absent.json}", "", {"parallel.sharding": UNKNOWN, "memory.offload": UNKNOWN}),
+        (
+            DEEPSPEED + "{deepspeed_config_file: absent.json}",
+            "",
+            {"parallel.sharding": UNKNOWN, "memory.offload": UNKNOWN},
+        ),
         ("distributed_type: MEGATRON_LM", "", {"parallel.sharding": UNKNOWN, "memory.offload": UNKNOWN}),
     ],
 )
@@ -139,7 +152,9 @@ def test_accelerates_accumulation_outranks_a_plain_scripts():
     assert run.batch.accumulation.value == 4
 
 
-@pytest.mark.parametrize(("flags", "sharding"), [("", UNKNOWN), ("--use_fsdp", UNKNOWN), ("--use_deepspeed --zero_stage 3", "full")])
+@pytest.mark.parametrize(
+    ("flags", "sharding"), [("", UNKNOWN), ("--use_fsdp", UNKNOWN), ("--use_deepspeed --zero_stage 3", "full")]
+)
 def test_an_unread_launcher_leaves_no_defaults(flags, sharding):
     run = launched(TRAINER, flags=flags, unread_launcher=True)
     assert (run.parallel.sharding.get(UNKNOWN), run.memory.offload.known) == (sharding, False)

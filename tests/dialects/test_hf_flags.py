@@ -1,7 +1,7 @@
 import pytest
+from jobs import UNKNOWN, document, run_of, values
 
 from helpers import write
-from jobs import UNKNOWN, document, run_of, values
 from preflight.dialects import dialect_of_program, recognise
 
 HEAD = "--model_name_or_path meta-llama/Llama-3.1-8B --per_device_train_batch_size 4 --learning_rate 2e-5 "

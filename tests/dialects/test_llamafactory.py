@@ -1,7 +1,7 @@
 import pytest
+from jobs import UNKNOWN, document, run_of
 
 from helpers import cli, facts, severities, shown, write
-from jobs import UNKNOWN, document, run_of
 
 HEAD = "model_name_or_path: Qwen/Qwen2.5-7B\ndo_train: true\ntemplate: qwen\ndataset: chats\ncutoff_len: 1024\n"
 V1 = "model: Qwen/Qwen2.5-7B\ntrain_dataset: data/chats.yaml\ncutoff_len: 1024\n"
@@ -22,11 +22,17 @@ V1 = "model: Qwen/Qwen2.5-7B\ntrain_dataset: data/chats.yaml\ncutoff_len: 1024\n
         (HEAD + "use_galore: true\ngalore_layerwise: true", {"optim.name": "other", "optim.in_backward": True}),
         (HEAD + "stage: pt", {"data.varying": False}),
         (HEAD + "stage: sft\nneat_packing: true", {"data.varying": False}),
-        (HEAD + "stage: dpo\npacking: true", {"batch.paired": True, "memory.reference_model": True, "data.varying": True}),
+        (
+            HEAD + "stage: dpo\npacking: true",
+            {"batch.paired": True, "memory.reference_model": True, "data.varying": True},
+        ),
         (HEAD + "stage: dpo\npref_loss: simpo", {"batch.paired": True, "memory.reference_model": False}),
         (HEAD + "pipeline_model_parallel_size: 4", {"parallel.pipeline": 4, "parallel.sharding": UNKNOWN}),
         (V1, {"lora.rank": None, "optim.lr": 1e-4, "precision.weights": "fp32", "checkpoint.enabled": False}),
-        (V1 + "peft_config: {name: lora, r: 16}\nquant_config: {name: bnb}", {"lora.rank": 16, "model.quantized_bits": 4}),
+        (
+            V1 + "peft_config: {name: lora, r: 16}\nquant_config: {name: bnb}",
+            {"lora.rank": 16, "model.quantized_bits": 4},
+        ),
         (V1 + "dist_config: {name: fsdp2}\ncp_size: 2", {"parallel.sharding": "full", "parallel.model_split": 2}),
         (V1 + "dist_config: {name: deepspeed, config_file: zero2.json}", {"parallel.sharding": "gradients"}),
         (V1 + "global_batch_size: 64\nsave_steps: 10", {"batch.total": 64, "checkpoint.interval": 10}),

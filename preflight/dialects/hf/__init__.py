@@ -28,8 +28,9 @@ KEYS = (
 SCRIPT_KEYS = (
     Key("model.resize_embeddings", "resize_token_embeddings resize_embeddings resize_vocab"),
     Key(
-        "data.seq_len", "max_length max_seq_length max_seq_len model_max_length block_size"
-        " cutoff_len seq_length seq_len max_source_length source_max_len"
+        "data.seq_len",
+        "max_length max_seq_length max_seq_len model_max_length block_size"
+        " cutoff_len seq_length seq_len max_source_length source_max_len",
     ),
     Key("lora.targets", "lora_target_modules target_modules"),
     Key("memory.activation_offload", "activation_offloading"),
