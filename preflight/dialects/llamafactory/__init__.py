@@ -8,6 +8,7 @@ from preflight.dialects.fsdp import read_trainer_fsdp
 from preflight.dialects.hf import arguments, only_predicts
 from preflight.dialects.hf.weights import quantized_bits
 from preflight.dialects.llamafactory import v1
+from preflight.dialects.llamafactory.tuning import read_tuning
 from preflight.dialects.reader import Key, Reader
 from preflight.dialects.splits import read_splits
 from preflight.dialects.switches import either, is_set, switched_on
@@ -41,7 +42,6 @@ SPLITS = {
     "parallel.pipeline": "pipeline_model_parallel_size",
     "parallel.context": "context_parallel_size sequence_parallel_size",
 }
-_FREEZING_WORDS = r"freeze_language_model|train_mm_proj_only|use_llama_pro"
 _MEGATRON_WORDS = r"model_parallel_size|use_distributed_optimizer"
 
 
@@ -96,15 +96,9 @@ def read(reader: Reader) -> None:
 
 def _read_weights(reader: Reader) -> None:
     """The weights that train are cast to fp32, and the others stay as they were loaded."""
-    run, precision = reader.run, reader.run.precision
+    precision = reader.run.precision
     kind = reader.get("finetuning_type", values.text, "lora")
-    if kind.get("") == "lora":
-        run.lora.rank = reader.get("lora_rank", values.count, 8)
-        run.lora.targets = reader.get("lora_target", values.names, ("all",))
-    else:
-        run.lora.rank = restate(kind, None)
-    if kind.get("") in ("lora", "full") and not reader.hints_at(_FREEZING_WORDS):
-        reader.defaults({"model.frozen": False})
+    read_tuning(reader, kind, rank="lora_rank", targets="lora_target")
     pure = switched_on(reader, {"pure_bf16": "bf16"})
     compute = either(pure, switched_on(reader, arguments.MIXED_PRECISION))
     upcast = kind.get("") == "full" and not pure.known and not is_set(reader, "use_badam")

@@ -6,6 +6,7 @@ from preflight.core.fact import Fact, assume, derive, restate
 from preflight.dialects.deepspeed_link import read_named_config
 from preflight.dialects.hf import arguments
 from preflight.dialects.hf.weights import quantized_bits
+from preflight.dialects.llamafactory.tuning import read_tuning
 from preflight.dialects.reader import Key, Reader
 from preflight.dialects.splits import read_splits
 from preflight.dialects.switches import is_set
@@ -67,13 +68,7 @@ def read(reader: Reader) -> None:
 def _read_weights(reader: Reader) -> None:
     run = reader.run
     kind = reader.get("peft_config.name", values.text, "full")
-    if kind.get("") == "lora":
-        run.lora.rank = reader.get("peft_config.r", values.count, 8)
-        run.lora.targets = reader.get("peft_config.target_modules", values.names, ("all",))
-    else:
-        run.lora.rank = restate(kind, None)
-    if kind.get("") in ("lora", "full"):
-        reader.defaults({"model.frozen": False})
+    read_tuning(reader, kind, rank="peft_config.r", targets="peft_config.target_modules")
     usual_bits = 4 if is_set(reader, "quant_config") else None
     run.model.quantized_bits = reader.get("quant_config.quantization_bit", quantized_bits, usual_bits)
     loaded = assume("bf16", "the checkpoint's own type")
