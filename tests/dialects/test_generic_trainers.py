@@ -105,6 +105,8 @@ def test_flags(arguments, expected):
         ("lr: 0.001\nepochs: 9\nquantization: {block_size: 64}", {"data.seq_len": UNKNOWN}),
         ("lr: 0.001\ncheckpoint: {keep: -1}", {"checkpoint.keep": None}),
         ("pipe_parallel_size: 1\nlr: 0.1\nintermediate_size: 32768\nmlp_multiple_of: 256", {"model.ffn": UNKNOWN}),
+        ("lr: 0.1\nepochs: 9\nfsdp: {wrapping: by_block}", {"parallel.sharding": "full"}),
+        ("lr: 0.1\nepochs: 9\nfsdp: {enabled: false, wrapping: by_block}", {"parallel.sharding": UNKNOWN}),
         ("pipe_parallel_size: 0\nnum_layers: 2\nseq_length: 64", {"data.seq_len": 64, "parallel.pipeline": 1}),
     ],
 )

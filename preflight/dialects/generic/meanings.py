@@ -35,6 +35,8 @@ def _model(search: Search) -> None:
         model.kind = restate(model.decoder_layers, "encoder-decoder")
     elif model.decoder_layers.get(0):
         model.layers, model.decoder_layers = model.decoder_layers, restate(model.decoder_layers, 0)
+    if search.reader.hints_at(r"mamba|hybrid_(override|layer|model)|(^|[._])ssm_"):
+        model.layers = model.layers.assumed("some layers may not be a transformer's")
     if not (model.heads.known or model.name.known):  # an LSTM has layers and a hidden size too
         for name in ("model.layers", "model.hidden"):
             search.withdraw(name, "with no heads, the model may not be a transformer")

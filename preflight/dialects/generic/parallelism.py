@@ -3,7 +3,7 @@
 import math
 
 from preflight.core import values
-from preflight.core.fact import Fact, derive, restate
+from preflight.core.fact import Fact, assume, derive, restate
 from preflight.dialects.generic.leaves import Search
 
 _STRATEGIES = values.choice(
@@ -15,6 +15,7 @@ _STRATEGIES = values.choice(
     }
 )
 _ZERO_STAGES = values.choice({"none": "0", "optimizer": "1", "gradients": "2", "full": "3"})
+_SIGNS_OF_FSDP = r"fsdp|dtensor.*enabled|axis_resources|^trainer\.mp$"  # the last two are levanter's
 
 
 def settle(search: Search) -> None:
@@ -30,6 +31,10 @@ def _sharding(search: Search) -> None:
     spread = search.find("use_distributed_optimizer", values.flag)
     if spread.get(False) and not search.reader.hints_at("fsdp"):
         fill("parallel.sharding", restate(spread, "optimizer"))
+    switches = search.all(r"(use|enable)_fsdp|fsdp(_enabled?)?") + search.all(r"enabled?", "fsdp")
+    is_on = search.agreed([(leaf, values.flag) for leaf in switches]).get(True)
+    if is_on and search.reader.hints_at(_SIGNS_OF_FSDP):
+        fill("parallel.sharding", assume("full", "a key speaks of FSDP"))
 
 
 def _split(search: Search) -> None:

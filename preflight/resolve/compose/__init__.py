@@ -11,6 +11,7 @@ from preflight.resolve.compose.hydra import compose_hydra
 from preflight.resolve.compose.includes import has_includes, with_includes
 from preflight.resolve.compose.interpolation import interpolate
 from preflight.resolve.compose.opener import Opener, extent
+from preflight.resolve.compose.switches import start_of
 from preflight.sources.errors import MAX_DEPTH, too_deep
 
 __all__ = ["compose", "interpolate", "pulls_in_files"]
@@ -24,9 +25,10 @@ def pulls_in_files(document: Document) -> bool:
 def compose(document: Document, files: Files, flags: Sequence[Flag] = ()) -> tuple[Document, list[Flag]]:
     """The document with all that it pulls in, and the flags that are left once those that choose a file are used up."""
     opener = Opener(files)
+    document, folders, flags = start_of(document, opener, flags)
     try:
         whole = replace(document, root=with_includes(document, opener)) if has_includes(document) else document
-        root, left = compose_hydra(whole, opener, flags)
+        root, left = compose_hydra(whole, opener, flags, folders)
         if root is document.root:
             return document, left
         if extent(root).depth <= MAX_DEPTH:

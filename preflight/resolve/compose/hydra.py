@@ -20,16 +20,19 @@ _SCHEMA = re.compile(r"base_\w+|\w*schema\w*")
 Layer = tuple[KeyPath, Node]  # a file's values, and the package where they land
 
 
-def compose_hydra(document: Document, opener: Opener, flags: Sequence[Flag]) -> tuple[Node, list[Flag]]:
+def compose_hydra(
+    document: Document, opener: Opener, flags: Sequence[Flag], folders: Sequence[Path]
+) -> tuple[Node, list[Flag]]:
+    """`folders` is the search path where the command sets it, and otherwise empty."""
     if document.format != "yaml" or not document.source.is_file:
         return document.root, list(flags)
-    if seat := seat_of(document, opener.files):
+    if seat := None if folders else seat_of(document, opener.files):
         primary, root, group = opener.files.add(seat.primary), Path(seat.primary.source.name).parent, KeyPath()
     elif entries_of(document) or any(flag.prefix == "+" for flag in flags):
         primary, (root, group) = document, own_root(document)
     else:
         return document.root, list(flags)
-    tree = _Tree(opener, [root, *search_path(primary, opener.files)])
+    tree = _Tree(opener, [*folders, root, *search_path(primary, opener.files)])
     asked = {flag: entry for flag in flags if (entry := _entry_of(flag))}
     added = [entry for flag, entry in asked.items() if flag.prefix == "+" and tree.has_group(entry)]
     tree.choices = {entry.key(Place()): entry.options for flag, entry in asked.items() if flag.prefix in ("", "~")}
