@@ -20,7 +20,7 @@ SHAPE = "model: {n_layer: 12, n_head: 12, n_embd: 768, vocab_size: 50304, block_
         ("vars: {n: 512}\nseq_len: ${vars.n}", "data.seq_len", 512),
         ("seq_len: ${oc.env:N}", "data.seq_len", UNKNOWN),
         ("filter_conf: {max_length: 40960}", "data.seq_len", UNKNOWN),
-        ("batch_size: 32", "batch.micro", UNKNOWN),
+        ("batch_size: 64", "batch.micro", UNKNOWN),
         ("batch_size: 32\neval: {batch_size: 64}", "batch.size", 32),
         ("batch_size_per_gpu: 32", "batch.micro", 32),
         ("batch_size_per_gpu: 38400\nbatch_size_type: frame", "batch.micro", UNKNOWN),

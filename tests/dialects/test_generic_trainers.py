@@ -75,6 +75,14 @@ def as_document(arguments):
             {"optim.lr": 1e-6, "batch.micro": 4, "model.name": "a/b", "parallel.nodes": 2, "parallel.tensor": UNKNOWN},
         ),
         (f"{VERL} actor_rollout_ref.actor.use_dynamic_bsz=True", {"batch.micro": UNKNOWN}),
+        ("--lr 1e-6 --num_generations 8 --num_iterations 1", {"schedule.steps": UNKNOWN}),
+        ("--lr 0.01 --batch_size 256 --total_batch_size 512", {"batch.micro": 256, "batch.total": 512}),
+        ("--lr 0.01 --batch_size 512 --total_batch_size 512", {"batch.micro": UNKNOWN}),
+        (
+            "--device-batch-size=32 --max-seq-len=512 --total-batch-size=16384 --num-iterations=50",
+            {"batch.step_tokens": 16384, "batch.total": UNKNOWN},
+        ),
+        ("--blr 1e-3 --batch_size 64 --accum_iter 4", {"batch.micro": 64, "optim.lr": UNKNOWN}),
         ("--lr 1e-3 --env_id Pong --update_freq 4", {"batch.accumulation": UNKNOWN}),
         ("--lr 1e-3 --epochs 9 --num_nodes 2708", {"parallel.nodes": UNKNOWN}),
     ],
@@ -107,6 +115,7 @@ def test_flags(arguments, expected):
         ("pipe_parallel_size: 1\nlr: 0.1\nintermediate_size: 32768\nmlp_multiple_of: 256", {"model.ffn": UNKNOWN}),
         ("lr: 0.1\nepochs: 9\nfsdp: {wrapping: by_block}", {"parallel.sharding": "full"}),
         ("lr: 0.1\nepochs: 9\nfsdp: {enabled: false, wrapping: by_block}", {"parallel.sharding": UNKNOWN}),
+        ("model: {train_ds: {batch_size: 16}, optim: {lr: 0.001}}\nexp_manager: {name: a}", {"batch.micro": 16}),
         ("pipe_parallel_size: 0\nnum_layers: 2\nseq_length: 64", {"data.seq_len": 64, "parallel.pipeline": 1}),
     ],
 )

@@ -11,10 +11,11 @@ from preflight.dialects.reader import SHRINKING_BATCH_WORDS
 # More than this in one forward pass is rare, so a larger `max_tokens` is a step's budget or the whole run's.
 _LARGEST_TOKEN_BUDGET = 2**18
 _MOST_ROWS = 16_384
+_MOST_USUAL_ROWS = 4096
 
 
 def settle(search: Search) -> None:
-    for step in (_length, _batch, _shapes):
+    for step in (_length, _total, _batch, _shapes):
         step(search)
 
 
@@ -25,15 +26,25 @@ def _length(search: Search) -> None:
         search.withdraw("data.seq_len", f"beside a beam search, `{key}` may cap what is generated")
 
 
-def _batch(search: Search) -> None:
+def _total(search: Search) -> None:
+    """After nanoGPT, `total_batch_size` beside a micro batch counts tokens by design."""
     run = search.reader.run
     batch = run.batch
-    # After nanoGPT, `total_batch_size` beside a micro batch counts tokens by design.
     total = search.find("total_(train_)?batch_size", values.count)
-    if total.get(0) > _MOST_ROWS and (batch.micro.known or batch.size.known):
+    rows, stated = batch.micro.get(0) or batch.size.get(0), total.get(0)
+    is_whole_passes = rows and run.data.seq_len.known and stated % (rows * run.data.seq_len.value) == 0
+    if rows and (stated > _MOST_ROWS or (stated > _MOST_USUAL_ROWS and is_whole_passes)):
         run.sheet.fill("batch.step_tokens", total.assumed("it is too large to be rows"))
     else:
         run.sheet.fill("batch.total", total)
+    whole = total if total.known else batch.total
+    if batch.size.known and whole.get(0) > batch.size.value and whole.value % batch.size.value == 0:
+        run.sheet.fill("batch.micro", batch.size.assumed(f"{whole.spelling} is the total, so it is one device's"))
+
+
+def _batch(search: Search) -> None:
+    run = search.reader.run
+    batch = run.batch
     if not search.has(SIGNS_OF_RL):  # there, it is how often a target network is updated
         run.sheet.fill("batch.accumulation", search.find("update_freq", values.count, f"{OPTIMIZER}|{TRAINING}|"))
     unit = search.find(r"batch_(size_)?(type|unit)|batching", values.text)

@@ -23,7 +23,9 @@ FOREIGN_SECTION = re.compile(
     r"|discriminator|(optim|scheduler|network)(_conf)?_d|swa|judge|reward|ref|reference|draft|embedder|retriever"
     r"|critic|server|rollout|vllm|cache|autotuning|(cond|first)_stage|vae)(_.*)?"
 )
-SIGNS_OF_RL = r".*timesteps|(n|num)_envs|rollout.*|replay_.*|env_(id|name)"  # the first is diffusion's too
+SIGNS_OF_RL = (
+    r".*timesteps|(n|num)_envs|rollout.*|replay_.*|env_(id|name)|num_generations"  # the first is diffusion's too
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,9 +90,9 @@ _PARALLEL = r"parallel|parallelism|distributed|"
 _SAVED = r"(checkpoints?|ckpts?|saves)"
 
 SPELLINGS = (
-    Spelling("model.name", r"(pretrained_)?model_(name|id)_or_path"),
+    Spelling("model.name", r"(pretrained_|actor_)?model_(name|id)_or_path"),
     Spelling("model.name", r"name_or_path|hf_name", MODEL),
-    Spelling("model.name", r"(pretrained|base|hf)_model(_name|_id)?|model(_name|_id)?"),
+    Spelling("model.name", r"(pretrained|base|hf|bert)_model(_name|_id)?|model(_name|_id)?"),
     Spelling("model.name", r"name|id|backbone", MODEL),
     Spelling("model.name", r"(pretrained_|base_)?model_(path|checkpoint)", parse=_published_model),
     Spelling("model.name", r"path|pretrained|checkpoint", MODEL, _published_model),
@@ -120,7 +122,7 @@ SPELLINGS = (
     Spelling("optim.paged", r"(optim|optimizer|optimiser)(_name|_type)?", parse=_is_paged),
     Spelling("optim.paged", r"name|type|target|class_path", OPTIMIZER, _is_paged),
     Spelling("optim.fused", r"fused", OPTIMIZER),
-    Spelling("optim.lr", r"((max|peak|init|initial|train)_)?(lr|learning_?rate)|lr_(max|peak)"),
+    Spelling("optim.lr", r"((max|peak|init|initial|train|actor)_)?(lr|learning_?rate)|lr_(max|peak)"),
     Spelling("optim.eps", r"adam_eps(ilon)?"),
     Spelling("optim.eps", r"eps|epsilon", OPTIMIZER),
     Spelling("schedule.steps", rf"(max|total|(max_|total_|num_|n_)?(train|training))_{_STEP}"),
@@ -132,7 +134,9 @@ SPELLINGS = (
     Spelling("schedule.warmup_ratio", r"(lr_)?warm_?up_(ratio|fraction|frac|proportion)"),
     Spelling("batch.micro", rf"{_MICRO}_{_PER_DEVICE}"),
     Spelling("batch.micro", rf"(?!ppo){_MICRO}"),  # verl's older `ppo_micro_batch_size` is over all GPUs
-    Spelling("batch.micro", rf"(train_)?batch(_size)?_{_PER_DEVICE}|({_PER_DEVICE}|device|local)_(train_)?batch_size"),
+    Spelling(
+        "batch.micro", rf"(train_)?batch(_size)?_{_PER_DEVICE}|({_PER_DEVICE}|device|local)_(train(ing)?_)?batch_size"
+    ),
     Spelling("batch.micro", rf"batch_gpu|(samples|imgs|images|bs)_{_PER_DEVICE}"),
     Spelling("batch.accumulation", r"(n|num)_micro_?batches"),
     Spelling("batch.accumulation", r"(grad(ient)?_)?acc(um(ulation|ulate)?)?_(steps?|freq|count|every|factor)"),

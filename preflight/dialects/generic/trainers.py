@@ -51,7 +51,7 @@ TRAINERS = (
     Trainer(
         "OpenRLHF",
         ("^micro_train_batch_size|^pretrain", "^(zero_stage|max_epochs|micro_train_batch_size)"),
-        {"^pretrain": "model_name_or_path", "^train_batch_size": _TOTAL, "^actor_learning_rate": "lr"},
+        {"^pretrain": "model_name_or_path", "^train_batch_size": _TOTAL},
     ),
     Trainer("OpenRLHF with sections", (r"^ds\.zero_stage",), {r"^train\.batch_size": _TOTAL}),
     Trainer(
@@ -75,6 +75,8 @@ TRAINERS = (
             "checkpoint_period": "save_steps",
         },
     ),
+    Trainer("MAE and its descendants", ("^blr",), {"^batch_size": _PER_GPU}),
+    Trainer("NeMo", (r"^exp_manager\..*",), {r"train_ds\.(dataloader_params\.)?batch_size": _PER_GPU}),
     Trainer("LAVIS", (r"^run\.batch_size_train", r"^run\.init_lr"), {"batch_size_train": _PER_GPU}),
     Trainer("lingua", (r"^distributed\.fsdp_type", r"^data\.seq_len"), {r"^data\.batch_size": _PER_GPU}),
     Trainer(
