@@ -50,6 +50,7 @@ SHAPE = "model: {n_layer: 12, n_head: 12, n_embd: 768, vocab_size: 50304, block_
         (SHAPE, "attention.backend", "sdpa"),
         ("judge: {model: meta-llama/Llama-3.1-70B}", "model.name", UNKNOWN),
         ("model: {pretrained: facebook/bart-large}", "model.name", "facebook/bart-large"),
+        ("train: {perceptual_loss: {model: dinov2}}", "model.name", UNKNOWN),
         ("model_path: out/llama-7b.pt", "model.name", UNKNOWN),
         ("device_train_batch_size: 512\ndevice_train_microbatch_size: auto", "batch.micro", UNKNOWN),
         ("diffusion: {num_steps: 1000}", "schedule.steps", UNKNOWN),

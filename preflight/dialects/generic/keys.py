@@ -92,7 +92,8 @@ _SAVED = r"(checkpoints?|ckpts?|saves)"
 SPELLINGS = (
     Spelling("model.name", r"(pretrained_|actor_)?model_(name|id)_or_path"),
     Spelling("model.name", r"name_or_path|hf_name", MODEL),
-    Spelling("model.name", r"(pretrained|base|hf|bert)_model(_name|_id)?|model(_name|_id)?"),
+    Spelling("model.name", r"(pretrained|base|hf|bert)_model(_name|_id)?|model_(name|id)"),
+    Spelling("model.name", r"model", f"{MODEL}|{TRAINING}|policy|actor|"),  # a loss may have a model of its own
     Spelling("model.name", r"name|id|backbone", MODEL),
     Spelling("model.name", r"(pretrained_|base_)?model_(path|checkpoint)", parse=_published_model),
     Spelling("model.name", r"path|pretrained|checkpoint", MODEL, _published_model),
