@@ -6,6 +6,7 @@ from preflight.core.errors import PreflightError
 from preflight.core.fact import Fact
 from preflight.core.finding import Finding, Findings
 from preflight.core.machine import Machine
+from preflight.core.overlap import Overlap
 from preflight.core.rule import rule
 from preflight.core.run import Run
 from preflight.core.trial import Trial
@@ -20,6 +21,7 @@ __all__ = [
     "Finding",
     "Findings",
     "Machine",
+    "Overlap",
     "PreflightError",
     "Run",
     "Trial",

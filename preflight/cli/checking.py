@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import click
@@ -27,7 +28,7 @@ from preflight.report.text import notice_text
 @options.output
 @options.verbose
 def check(paths: tuple[str, ...], strict: bool, output: str, verbose: bool, **given: Any) -> None:
-    """Check training configs, .env files or folders."""
+    """Check training configs, launch scripts, .env files or folders."""
     report = check_paths(paths or ["."], Options(**given))
     if output == "json":
         say(json_output.dumps(json_output.report_fields(report)))
@@ -43,7 +44,10 @@ def check(paths: tuple[str, ...], strict: bool, output: str, verbose: bool, **gi
 def show(paths: tuple[str, ...], output: str, **given: Any) -> None:
     """Show the facts as read, each with its origin."""
     found = _readable_entries(paths, Options(**given))
-    say(json_output.dumps(json_output.show_fields(found)) if output == "json" else "\n\n".join(map(facts_text, found)))
+    if output == "json":
+        say(json_output.dumps(json_output.show_fields(found)))
+    else:
+        say("\n\n".join(facts_text(entry, found) for entry in found))
 
 
 @click.command()
@@ -65,14 +69,14 @@ def estimate(paths: tuple[str, ...], output: str, **given: Any) -> None:
 def _readable_entries(paths: Sequence[str], given: Options) -> list[Entry]:
     notices: list[str] = []
     readable = []
-    for entry in entries(paths, given, notices):
+    for entry in chain.from_iterable(entries(paths, given, notices)):
         faults = [
             f"{fault.span}: {fault.message}" for file in entry.documents for fault in file.problems if fault.fatal
         ]
-        notices += faults
+        notices += [*faults, *entry.notices()]
         readable += [] if faults else [entry]
     if not readable:
         raise PreflightError("\n".join(notices))
-    for notice in notices:
+    for notice in dict.fromkeys(notices):
         say(notice_text(notice), err=True)
     return readable

@@ -10,26 +10,39 @@ from preflight.core.fact import Fact, Origin
 @dataclass(frozen=True, eq=False)
 class Environment:
     _inherited: Mapping[str, str] = field(default_factory=dict, repr=False)
-    _written: Mapping[str, Fact[str]] = field(default_factory=dict, repr=False)
+    _written: Mapping[str, Fact[str | None]] = field(default_factory=dict, repr=False)
+    _unseen: str = ""  # why a variable that nothing here sets may be set all the same
 
     def get(self, name: str) -> Fact[str | None]:
         """A variable. One that nothing sets has the value None."""
         if name in self._written:
             return self._written[name]
         value = self._inherited.get(name)
-        return Fact(value, "default" if value is None else "measured", key=name, name=f"env.{name}")
+        fact = Fact(value, "default" if value is None else "measured", key=name, name=f"env.{name}")
+        return fact.assumed(self._unseen) if self._unseen else fact
 
     def extended(self, document: Document) -> "Environment":
         """This environment with the variables of a .env file on top."""
-        written = dict(self._written)
+        written: dict[str, Fact[str | None]] = {}
         for name, node in document.root.children.items():
             origin: Origin | None = "written" if isinstance(node.value, str) else None
             written[name] = Fact(node.value, origin, node.span, key=name, name=f"env.{name}")
-        return Environment(self._inherited, written)
+        return self.with_facts(written)
+
+    def with_facts(self, variables: Mapping[str, Fact[str | None]], *, unseen: str = "") -> "Environment":
+        return Environment(self._inherited, {**self._written, **variables}, self._unseen or unseen)
+
+    def without_inherited(self) -> "Environment":
+        """What reaches another machine: only what files have set."""
+        return Environment({}, self._written, self._unseen)
+
+    def written_names(self) -> list[str]:
+        return list(self._written)
 
     def unknown_names(self) -> list[str]:
         return [name for name, fact in self._written.items() if not fact.known]
 
     def exported(self) -> dict[str, str]:
         """The variables for a process. Those whose values only a shell could tell are left as inherited."""
-        return {**self._inherited, **{name: fact.value for name, fact in self._written.items() if fact.known}}
+        variables = {**self._inherited, **{name: fact.value for name, fact in self._written.items() if fact.known}}
+        return {name: value for name, value in variables.items() if value is not None}

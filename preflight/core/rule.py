@@ -8,10 +8,11 @@ from preflight.core.document import Document
 from preflight.core.environment import Environment
 from preflight.core.finding import SEVERITIES, Findings, Severity
 from preflight.core.machine import Machine
+from preflight.core.overlap import Overlap
 from preflight.core.run import Run
 from preflight.core.trial import Trial
 
-SUBJECTS = (Document, Environment, Run, Trial)
+SUBJECTS = (Document, Environment, Run, Overlap, Trial)
 CONTEXT = (Run, Machine)
 
 
@@ -39,7 +40,7 @@ def rule(severity: Severity) -> Callable[[Callable[..., Findings]], Rule]:
     """Make a rule of a generator of findings.
 
     Its name is the function's, its family the module's and its page the docstring. The type of the first parameter
-    is its subject: a Document, an Environment, a Run or a Trial. It may also take the Run and the Machine.
+    is its subject: a Document, an Environment, a Run, an Overlap or a Trial. It may also take the Run and the Machine.
     """
     if severity not in SEVERITIES:
         raise TypeError(f"@rule takes a severity: {', '.join(SEVERITIES)}")
@@ -50,7 +51,7 @@ def rule(severity: Severity) -> Callable[[Callable[..., Findings]], Rule]:
         kinds = tuple(hints.get(name, object) for name in code.co_varnames[: code.co_argcount])
         if not kinds or kinds[0] not in SUBJECTS or any(kind not in CONTEXT for kind in kinds[1:]):
             raise TypeError(
-                f"{function.__name__}: annotate the first parameter as Document, Environment, Run or Trial, "
+                f"{function.__name__}: annotate the first parameter as Document, Environment, Run, Overlap or Trial, "
                 "and any other as Run or Machine"
             )
         family = function.__module__.rpartition(".")[2]

@@ -192,7 +192,6 @@ class Run:
         self.config = Config(sheet)
         self.job = Allocation(sheet)
         self.estimate: Fact[MemoryEstimate] = Fact.unknown("model.params")
-        self.unsupported_framework: str | None = None  # one that we recognise, but whose defaults we do not know
         self.invalid: list[Problem] = []  # values that the framework's keys cannot take
 
     def with_facts(self, changes: dict[str, object]) -> "Run":

@@ -10,7 +10,7 @@ from preflight.core.fact import Fact, assume, derive, restate
 from preflight.dialects.dialect import JSONARGPARSE, Dialect
 from preflight.dialects.litgpt_models import read_model
 from preflight.dialects.reader import Key, Reader
-from preflight.dialects.stating import forget_defaults, implied, product
+from preflight.dialects.stating import implied, product
 
 _OPTIMIZER = "optimizer.class_path optimizer"
 
@@ -103,8 +103,6 @@ def read(reader: Reader) -> None:
     # Gemma 2 caps its attention logits, which SDPA cannot do.
     capped = "gemma-2-" in reader.run.model.name.get("").lower()
     reader.defaults({"attention.backend": "eager" if capped else "sdpa"})
-    if reader.job.files.unread and reader.document.format == "flags":
-        forget_defaults(reader.run, "litgpt's config was not read")
 
 
 def _method(reader: Reader) -> Fact[str]:

@@ -93,7 +93,7 @@ def read(reader: Reader) -> None:
     _read_saving(reader)
     fused = reader.get("optimizer.implementation optimizer.fused", lambda raw: str(raw).lower() in ("fused", "true"))
     reader.run.optim.fused = fused if fused.known else assume(True, "the default from 0.1.0 on")
-    if reader.document.has("module") or reader.job.files.unread:
+    if reader.document.has("module"):
         forget_defaults(reader.run, "torchtitan's config was not read")
 
 

@@ -42,8 +42,6 @@ def host_margin(available: int) -> int:
 
 
 def prepare(run: Run, machine: Machine, limits: Limits) -> Preparation:
-    if run.unsupported_framework:
-        raise CannotDryRunError(f"preflight does not know {run.unsupported_framework}'s defaults")
     differences = []
     wanted = run.hardware.device.get(None)
     if wanted != "cpu" and wanted not in {gpu.device for gpu in machine.gpus.get(())}:

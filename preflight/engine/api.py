@@ -18,7 +18,7 @@ def check(
     select: Sequence[str] = (),
     ignore: Sequence[str] = (),
 ) -> Report:
-    """Check configs, .env files or folders, as `preflight check` does.
+    """Check configs, launch scripts, .env files or folders, as `preflight check` does.
 
     Raises PreflightError where the command would exit with 2, so a result always means that something was checked.
     """
@@ -28,8 +28,8 @@ def check(
 
 def check_paths(paths: Sequence[str], options: Options) -> Report:
     report = Report()
-    for entry in entries(paths, options, report.notices):
-        judge(entry, report)
+    for runs in entries(paths, options, report.notices):
+        judge(runs, report)
     if not (report.rules_run or report.findings or options.hook):
         wanted = ", ".join(dict.fromkeys(item.needs for item in report.not_checked))
         cause = f"the selected rules need {wanted}" if wanted else "no selected rule applies to these files"
@@ -37,10 +37,11 @@ def check_paths(paths: Sequence[str], options: Options) -> Report:
     return report
 
 
-def entries(paths: Sequence[str], options: Options, notices: list[str]) -> Iterator[Entry]:
+def entries(paths: Sequence[str], options: Options, notices: list[str]) -> Iterator[list[Entry]]:
+    """The runs of one file at a time."""
     found = False
-    for entry in collect(Workspace(options), paths, notices):
+    for runs in collect(Workspace(options), paths, notices):
         found = True
-        yield entry
+        yield runs
     if not (found or options.hook):
-        raise PreflightError("\n".join([f"no training config or .env file in {', '.join(paths)}", *notices]))
+        raise PreflightError("\n".join([f"no training config, script or .env file in {', '.join(paths)}", *notices]))

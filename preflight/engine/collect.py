@@ -1,71 +1,84 @@
 """From the paths that were named to the entries to judge."""
 
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from preflight.core.document import Document
-from preflight.engine.discovery import Candidate, candidates, resembles_training_config
-from preflight.engine.entry import Entry, dialect_of, make_entry
+from preflight.engine.discovery import Candidate, candidates
+from preflight.engine.entry import Entry, make_entry
+from preflight.engine.finding_runs import Found, find_runs
 from preflight.engine.workspace import Workspace
-from preflight.launch.job import Job
 from preflight.sources.errors import UnreadableError
-from preflight.sources.load import format_of, load
+from preflight.sources.load import format_of
 
 
-def collect(workspace: Workspace, paths: Sequence[str], notices: list[str]) -> Iterator[Entry]:
-    """Yields entries one by one, so that a large folder is never all in memory."""
+def collect(workspace: Workspace, paths: Sequence[str], notices: list[str]) -> Iterator[list[Entry]]:
+    """Yields the entries of one file at a time."""
     options = workspace.options
-    found = candidates(paths)
+    items = candidates(paths)
     # A .env named beside other files is their environment.
-    beside = [] if options.hook else [item for item in found if item.named and format_of(item.path) == "env"]
+    beside = [] if options.hook else [item for item in items if item.named and format_of(item.path) == "env"]
     env_files = [*(item.path for item in beside), *options.env_files]
-    any_config = False
-    for item in found:
-        if item in beside:
-            continue
+    others = [item for item in items if item not in beside]
+    any_run = False
+    for found in _own_runs(_found(workspace, others, env_files, notices), all(item.named for item in others)):
+        any_run |= format_of(found.item.path) != "env"
+        notices += found.notices
+        yield _entries(workspace, found)
+    if not any_run:
+        yield from (_entries(workspace, found) for found in _found(workspace, beside, (), notices))
+
+
+def _found(
+    workspace: Workspace, items: Sequence[Candidate], env_files: Sequence[str], notices: list[str]
+) -> Iterator[Found]:
+    for item in items:
         try:
-            document, dialect = _read(workspace, item)
+            yield find_runs(workspace, item, env_files)
         except UnreadableError as error:
-            if item.named and not options.hook:
+            if item.named and not workspace.options.hook:
                 notices.append(f"{item.path} was not checked: {error}")
-            continue
-        if document.format == "env":
-            yield _entry(workspace, item.path, [item.path, *options.env_files])
-        else:
-            any_config = True
-            yield _entry(workspace, item.path, env_files, document, dialect)
-    if not any_config:
-        yield from (_entry(workspace, item.path, [item.path, *options.env_files]) for item in beside)
 
 
-def _read(workspace: Workspace, item: Candidate) -> tuple[Document, str | None]:
-    """The file and its dialect."""
-    if Path(item.path).name in ("preflight.toml", "pyproject.toml"):  # their `facts` would pass for a config's keys
-        raise UnreadableError("it holds settings, not a training config")
-    document = load(item.path)
-    dialect = None
-    if document.broken:
-        ours = (item.named and not workspace.options.hook) or resembles_training_config(document)
-    else:
-        dialect = dialect_of(document, workspace.settings(Path(item.path)))
-        ours = document.format == "env" or dialect is not None
-    if not ours:
-        raise UnreadableError("it does not look like a training config")
-    return document, dialect
+def _own_runs(found: Iterator[Found], all_named: bool) -> Iterator[Found]:
+    """In a folder, a file that another pulls in is no run of its own, nor is a script that trains nothing."""
+    if all_named:
+        yield from found
+        return
+    everything = list(found)
+    busy = [each for each in everything if each.item.named or not each.is_idle_script]
+    pulled = {os.path.realpath(each.item.path): each.pulled_in() for each in busy}
+    parts = {part for whole, parts in pulled.items() for part in parts if not _is_above(part, whole, pulled)}
+    own = [each for each in busy if each.item.named or os.path.realpath(each.item.path) not in parts]
+    yield from own or everything
 
 
-def _entry(
-    workspace: Workspace,
-    name: str,
-    env_files: Sequence[str],
-    config: Document | None = None,
-    dialect: str | None = None,
-) -> Entry:
-    options, path = workspace.options, Path(name)
-    machine = workspace.target(path, "none" if options.hook else "local")
-    env, env_documents = workspace.environment(env_files, inherit=machine.local)
-    documents = [config, *env_documents] if config else env_documents
-    python = workspace.python() if machine.local or options.python else None
-    return make_entry(
-        workspace, name, path, Job(config, env), dialect, documents, machine, python=python, final=not machine.local
-    )
+def _is_above(part: str, whole: str, pulled: dict[str, set[str]]) -> bool:
+    """An option of a Hydra group is read under its primary config, which is still a run as it stands."""
+    is_config = format_of(whole) == "yaml" and bool(pulled.get(part))
+    return is_config and Path(whole).parent != Path(part).parent and Path(whole).is_relative_to(Path(part).parent)
+
+
+def _entries(workspace: Workspace, found: Found) -> list[Entry]:
+    options, name, entries = workspace.options, found.item.path, []
+    for number, reading in enumerate(found.readings, 1):
+        context, machine = reading.job.context, found.machine
+        if context and (context.elsewhere or context.allocation is not None) and machine.local and not options.target:
+            machine = workspace.machine("none")
+        # The interpreter that a script names is never started, so its packages are unknown unless it is the usual one.
+        is_usual = machine.local and not (context and (context.own_packages or "/" in context.python))
+        python = workspace.python() if is_usual or options.python else None
+        entries.append(
+            make_entry(
+                workspace,
+                name,
+                Path(name),
+                reading,
+                found.env_documents,
+                machine,
+                python=python,
+                final=not machine.local,
+                number=number,
+            )
+        )
+    return entries

@@ -3,29 +3,38 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from preflight.core.document import Document
 from preflight.core.errors import PreflightError
-from preflight.sources.load import format_of
+from preflight.sources.load import format_of, is_script, is_script_name
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
 
 _SKIPPED_FOLDERS = re.compile(r"\..+|node_modules|__pycache__|site-packages|wandb|mlruns|lightning_logs|checkpoint-\d+")
+# A folder that holds one of these is an environment, or what a run has left, with a copy of its config.
+_NOT_SOURCE = re.compile(r"pyvenv\.cfg|conda-meta|\.hydra|trainer_state\.json|events\.out\.tfevents\..*")
 
-# A file that does not parse has no keys, so its lines must tell whether it is meant to be a training config.
-_TRAINING_WORDS = (
-    r"\w*(\blr|_lr|learning_rate)",
-    r"\w*(batch_size|micro_bs|max_tokens)\w*",
-    r"\w*warmup\w*",
-    r"\w*(epochs|(max|total|train)_steps)",
-    r"optim(izer)?",
-    r"(name_model|model_name_or_path|base_model)",
-)
+Ignores = tuple[tuple[Path, "GitIgnoreSpec"], ...]  # each .gitignore with its folder, the outermost first
 
 
 @dataclass(frozen=True)
 class Candidate:
     path: str
     named: bool  # given by name, rather than found in a folder
+
+    @property
+    def format(self) -> str | None:
+        if self.path.endswith(".py"):
+            return "python"
+        return (
+            "shell"
+            if is_script_name(self.path)
+            else format_of(self.path) or ("shell" if is_script(self.path) else None)
+        )
 
 
 def candidates(paths: Iterable[str]) -> list[Candidate]:
@@ -41,18 +50,54 @@ def candidates(paths: Iterable[str]) -> list[Candidate]:
     return list(found.values())
 
 
-def resembles_training_config(document: Document) -> bool:
-    text = document.source.text
-    keys = "\n".join(re.findall(r"""(?m)(?:^|[{,])[ \t]*["']?([\w.-]{1,64})["']?[ \t]*[:=]""", text))
-    is_template = re.search(r"(?m)^[ \t]*\{[{%]|[:=][ \t]*\{\{", text)
-    return not is_template and sum(bool(re.search(f"(?mi)^{words}$", keys)) for words in _TRAINING_WORDS) >= 2
-
-
 def _walk(top: str) -> Iterator[str]:
+    """A folder that is named is walked even if git ignores it."""
+    inherited = {top: _ignores_above(Path(os.path.abspath(top)))}
     for folder, subfolders, files in os.walk(top):
-        if "pyvenv.cfg" in files and folder != top:
+        ignores, here = inherited.pop(folder), Path(os.path.abspath(folder))
+        if folder != top and any(_NOT_SOURCE.fullmatch(name) for name in (*files, *subfolders)):
             subfolders.clear()
             continue
-        subfolders[:] = sorted(name for name in subfolders if not _SKIPPED_FOLDERS.fullmatch(name))
-        readable = (name for name in sorted(files) if format_of(name))
-        yield from (os.path.normpath(os.path.join(folder, name)) for name in readable)
+        ignores += _ignore_file(here, ".gitignore") if ".gitignore" in files else ()
+        kept = (name for name in sorted(subfolders) if not _SKIPPED_FOLDERS.fullmatch(name))
+        subfolders[:] = [name for name in kept if not _is_ignored(here / name, "/", ignores)]
+        inherited |= {os.path.join(folder, name): ignores for name in subfolders}
+        for name in sorted(files):
+            is_ours = format_of(name) or is_script_name(name) or name.endswith(".py") or "." not in name
+            if is_ours and not _is_ignored(here / name, "", ignores):
+                yield os.path.normpath(os.path.join(folder, name))
+
+
+def _ignores_above(top: Path) -> Ignores:
+    root = next((folder for folder in (top, *top.parents) if os.path.lexists(folder / ".git")), None)
+    if root is None:
+        return ()
+    ignores = _ignore_file(root, ".git/info/exclude")
+    for folder in reversed(top.parents):
+        ignores += _ignore_file(folder, ".gitignore") if folder.is_relative_to(root) else ()
+    return () if top != root and _is_ignored(top, "/", ignores) else ignores
+
+
+def _ignore_file(folder: Path, name: str) -> Ignores:
+    from pathspec import GitIgnoreSpec
+
+    if not os.path.isfile(folder / name):
+        return ()
+    try:
+        lines = (folder / name).read_text(encoding="utf-8-sig", errors="replace").splitlines()
+    except OSError:
+        return ()
+    valid: list[str] = []
+    for line in lines:
+        with suppress(ValueError, re.error):  # git passes over a pattern that it cannot use
+            GitIgnoreSpec.from_lines([line])
+            valid.append(line)
+    return ((folder, GitIgnoreSpec.from_lines(valid)),)
+
+
+def _is_ignored(path: Path, ending: str, ignores: Ignores) -> bool:
+    """The nearest file that has a say decides."""
+    for folder, spec in reversed(ignores):
+        if (verdict := spec.check_file(path.relative_to(folder).as_posix() + ending).include) is not None:
+            return verdict
+    return False

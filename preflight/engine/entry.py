@@ -1,5 +1,6 @@
 """One thing to judge, with all that was collected about it."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,17 +9,21 @@ from preflight.core.document import Document
 from preflight.core.machine import Machine
 from preflight.core.rule import Rule
 from preflight.core.run import NO_DIALECT, Run
-from preflight.dialects import recognise
+from preflight.core.span import Span
+from preflight.dialects import DIALECTS
 from preflight.engine.given_facts import PACKAGE
 from preflight.engine.settings import Settings
 from preflight.engine.workspace import Workspace
 from preflight.launch.job import Job
 from preflight.resolve import resolve
+from preflight.resolve.jobs import Reading
 
 
 @dataclass(frozen=True, eq=False)
 class Entry:
     name: str
+    number: int  # among the runs of one file, from 1
+    job: Job
     documents: Sequence[Document]
     run: Run  # without a config it holds only the environment
     machine: Machine
@@ -29,29 +34,43 @@ class Entry:
     def has_config(self) -> bool:
         return self.run.dialect != NO_DIALECT
 
+    @property
+    def commands(self) -> tuple[Span, ...]:
+        """Those that lead to the run, the outermost first."""
+        return self.job.context.commands if self.job.context else ()
 
-def dialect_of(document: Document, settings: Settings) -> str | None:
-    if document.broken or document.format == "env":
-        return None
-    found = recognise(document)
-    return found.name if found else ("generic" if document.has(*settings.keys) else None)
+    def notices(self) -> list[str]:
+        """What was not there to be checked."""
+        found = [f"{self.name} names {file.name}, which was not read: {file.cause}" for file in self.job.files.unread]
+        if self.has_config and DIALECTS[self.run.dialect].companion:
+            found.append(f"{self.name} is only part of a run; check the script that launches it to check the whole")
+        elif not (params := self.run.model.params).known and params.reason.startswith("the model `"):
+            found.append(f"{self.name}: {params.reason}")
+        return found
+
+    @property
+    def title(self) -> str:
+        in_file = [command for command in self.commands if command.source.is_file]
+        return f"{self.name}, run {self.number} (line {in_file[0].line})" if in_file and self.has_config else self.name
 
 
 def make_entry(
     workspace: Workspace,
     name: str,
     path: Path | None,
-    job: Job,
-    dialect: str | None,
-    documents: Sequence[Document],
+    reading: Reading,
+    env_documents: Sequence[Document],
     machine: Machine,
     *,
     python: str | None,
     final: bool,
+    number: int = 1,
 ) -> Entry:
-    settings = workspace.settings(path)
+    settings, job = workspace.settings(path), reading.job
     facts = {name: fact for name, fact in settings.facts.items() if not name.startswith(PACKAGE)}
     machine = workspace.with_packages(machine, python, settings)
-    run, machine = resolve(job, dialect, machine, facts=facts, keys=settings.keys, final=final)
+    run, machine = resolve(job, reading.dialect, machine, facts=facts, keys=settings.keys, final=final)
     rules = [rule for rule in workspace.project(path).rules.values() if settings.enables(rule.name)]
-    return Entry(name, documents, run, machine, settings, rules)
+    documents = [*(job.context.documents if job.context else ()), *job.files.read.values(), *env_documents]
+    distinct = {os.path.abspath(document.source.name): document for document in documents}
+    return Entry(name, number, job, list(distinct.values()), run, machine, settings, rules)

@@ -3,21 +3,26 @@
 import os
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from pathlib import Path
 
+from preflight.core.document import Document
 from preflight.core.machine import Machine
 from preflight.core.trial import Trial
 from preflight.dryrun.planning import CannotDryRunError, Limits
-from preflight.engine.command_job import find_configs, merged
-from preflight.engine.entry import Entry, dialect_of, make_entry
+from preflight.engine.discovery import Candidate
+from preflight.engine.entry import Entry, make_entry
+from preflight.engine.finding_runs import read_launches
 from preflight.engine.judge import judge, judge_trial
 from preflight.engine.result import Report
 from preflight.engine.workspace import Options, Workspace
-from preflight.launch.command import Command, read_command
-from preflight.launch.job import Job
-from preflight.sources.load import format_of
+from preflight.launch.context import Context, Launch
+from preflight.launch.follow import follow_command, follow_script
+from preflight.launch.words import command_line
+from preflight.machine.packages import python_of
+from preflight.resolve.jobs import Reading, without_config
+from preflight.sources.load import format_of, load_required
 
 
 @dataclass(eq=False)
@@ -31,45 +36,42 @@ class Gate:
 
     def __post_init__(self) -> None:
         self._workspace = workspace = Workspace(self.options)
-        self._command = command = read_command(self.argv, workspace.environ) if self.argv else Command()
-        configs = find_configs(workspace, command, self.config, self.report.notices)
-        self._path = Path(configs[0].source.name) if configs else None
-        self._name = self.config or (configs[0].source.name if configs else "the command")
-
-        own_files = [file.path for file in command.files if format_of(file.path) == "env" and os.path.isfile(file.path)]
-        env, env_documents = workspace.environment([*self.options.env_files, *own_files], inherit=not command.elsewhere)
-        if command.variables:
-            env = env.extended(command.variables)
-        self._documents = [*configs, *env_documents]
-        config = merged(configs, command)
-        self._dialect = dialect_of(config, workspace.settings(self._path)) if config else None
-        self._job = Job(
-            config,
-            env,
-            facts={"parallel.processes": command.processes, "parallel.nodes": command.nodes},
-            unread_launcher=command.unread_launcher,
-        )
+        # A .env among the arguments is taken to be one that the trainer loads.
+        names = (word.rpartition("=")[2] for word in self.argv)
+        own_files = [name for name in names if format_of(name) == "env" and os.path.isfile(name)]
+        env, self._env_documents = workspace.environment([*self.options.env_files, *own_files], inherit=True)
+        launches, innermost = self._follow(Context(env))
+        # Which settings apply depends on the config, and which files are configs may depend on the settings' keys.
+        path = Path(self.config) if self.config else None
+        self._readings = read_launches(launches, workspace, path, self.report.notices, is_gate=True)
+        if not self._readings:
+            self._readings = [without_config(innermost)]
+            self.report.notices.append(
+                f"{self.config} was not checked: it does not look like a training config"
+                if self.config
+                else "no training config was found in the command, so only the environment was checked; see --config"
+            )
+        first = _first_file(self._readings[0])
+        self._name = self.config or (first.source.name if first else "the command")
+        self._path = Path(self._name) if self.config or first else None
 
     def check(self) -> None:
-        workspace, elsewhere = self._workspace, self._command.elsewhere
-        if elsewhere:
-            machine = workspace.target(self._path, "none")
-            machine = workspace.machine("none") if machine.local and not self.options.target else machine
-        else:  # the job starts here, whatever machine the settings plan for
-            machine = workspace.machine(self.options.target or "local")
-        final = not machine.local or (bool(self.argv) and not elsewhere)
-        judge(self._entry(machine, final=final), self.report, is_job=True)
+        entries = [self._entry(number, self._machine(each)) for number, each in enumerate(self._readings, 1)]
+        judge(entries, self.report, is_job=True)
 
     def dry_run(self, limits: Limits, progress: Callable[[str], None]) -> Trial:
         """Raises CannotDryRunError when no stand-in can be built."""
         from preflight.dryrun.trial import dry_run  # psutil is slow to import
 
-        if program := self._command.elsewhere:
-            raise CannotDryRunError(f"{program} starts the job somewhere else")
-        entry = self._entry(self._workspace.machine("local"), final=True)
+        context = _context(self._readings[0])
+        if context.elsewhere or context.container:
+            raise CannotDryRunError(f"{context.elsewhere or 'docker'} starts the job somewhere else")
+        entry = self._entry(1, self._workspace.machine("local"), final=True)
         if not entry.has_config:
             raise CannotDryRunError("there is no training config to build a stand-in from")
-        trial = dry_run(entry.run, entry.machine, self._python_with_torch(), limits, progress)
+        if len(self._readings) > 1:
+            self.report.notices.append(f"of its {len(self._readings)} runs, only the first is dry-run")
+        trial = dry_run(entry.run, entry.machine, self._python_with_torch(context), limits, progress)
         judge_trial(entry, trial, self.report)
         return trial
 
@@ -80,27 +82,67 @@ class Gate:
             self.report.notices.append(f"{name} is not passed on from its file: only a shell can tell its value")
         return env.exported()
 
-    def _python_with_torch(self) -> str:
+    def _follow(self, context: Context) -> tuple[list[Launch], Context]:
+        if self.config:
+            document = load_required(self.config, Candidate(self.config, named=True).format)
+            if document.format == "shell" and not self.argv:
+                trace, context = follow_script(document, context)
+                self.report.notices += trace.notices
+                return trace.launches, context
+            context = replace(context, given_config=command_line([self.config])[0])
+        launches: list[Launch] = []
+        if self.argv:
+            trace, context = follow_command(command_line(self.argv), context)
+            self.report.notices += trace.notices
+            launches = trace.launches
+        if (given := context.given_config) and not launches:
+            launches = [Launch(given.cut(0, 0), (), replace(context, commands=(*context.commands, given.span)))]
+        return launches, context
+
+    def _machine(self, reading: Reading) -> Machine:
+        workspace = self._workspace
+        if not _context(reading).elsewhere:  # the job starts here, whatever machine the settings plan for
+            return workspace.machine(self.options.target or "local")
+        machine = workspace.target(self._path, "none")
+        return workspace.machine("none") if machine.local and not self.options.target else machine
+
+    def _own_python(self, context: Context) -> str | None:
+        return (
+            python_of(context.python, self._workspace.environ) if context.python and not context.own_packages else None
+        )
+
+    def _python_with_torch(self, context: Context) -> str:
         """The job's. Where that is only our guess and lacks torch, the `torch` extra of our own install serves."""
-        python = self._workspace.python(self._command.python) or sys.executable
-        is_guess = not (self.options.python or self._command.python)
+        named = self._own_python(context)
+        python = self._workspace.python(named) or sys.executable
+        is_guess = not (self.options.python or named)
         if is_guess and self._workspace.packages(python).release("torch") is None and find_spec("torch"):
             self.report.notices.append(f"{python} has no torch, so the dry run used preflight's own; see --python")
             return sys.executable
         return python
 
-    def _entry(self, machine: Machine, *, final: bool) -> Entry:
-        command, workspace = self._command, self._workspace
-        is_known = self.options.python or (machine.local and not command.python_manager)
-        python = workspace.python(command.python) if is_known else None
+    def _entry(self, number: int, machine: Machine, *, final: bool = False) -> Entry:
+        reading, workspace = self._readings[number - 1], self._workspace
+        context = _context(reading)
+        is_known = self.options.python or (machine.local and not context.own_packages)
         return make_entry(
             workspace,
             self._name,
             self._path,
-            self._job,
-            self._dialect,
-            self._documents,
+            reading,
+            self._env_documents,
             machine,
-            python=python,
-            final=final,
+            python=workspace.python(self._own_python(context)) if is_known else None,
+            final=final or not machine.local or (bool(self.argv) and not context.elsewhere),
+            number=number,
         )
+
+
+def _context(reading: Reading) -> Context:
+    return reading.job.context or Context()
+
+
+def _first_file(reading: Reading) -> Document | None:
+    """The script, or else the config."""
+    documents = (*_context(reading).documents, *reading.job.files.read.values())
+    return next((document for document in documents if document.format not in ("python", "env")), None)

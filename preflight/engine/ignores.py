@@ -15,10 +15,16 @@ def is_ignored(rule: Rule, span: Span) -> bool:
 
 
 def _lines(span: Span) -> Iterator[str]:
-    """The span's line and the comment lines right above it. A comment after another key's value is that key's."""
-    yield span.source.line(span.line)
-    for number in range(span.line - 1, 0, -1):
-        line = span.source.line(number)
+    """The span's line, those of its command if it is continued, and the comment lines right above them.
+
+    A comment after another key's value is that key's.
+    """
+    source, first = span.source, span.line
+    while first > 1 and source.line(first - 1).endswith("\\"):
+        first -= 1
+    yield from map(source.line, range(first, span.line + 1))
+    for number in range(first - 1, 0, -1):
+        line = source.line(number)
         if not line.lstrip().startswith(("#", "//")):
             return
         yield line

@@ -8,6 +8,7 @@ from preflight.core.environment import Environment
 from preflight.core.fact import Fact, UnknownFactError, watch_assumptions
 from preflight.core.finding import SEVERITIES, Finding, milder
 from preflight.core.machine import Machine
+from preflight.core.overlap import Member, Overlap
 from preflight.core.rule import Rule
 from preflight.core.run import Run
 from preflight.core.span import Span
@@ -15,6 +16,7 @@ from preflight.core.trial import Trial
 from preflight.core.units import show, show_count, show_size
 from preflight.engine.entry import Entry
 from preflight.engine.ignores import is_ignored
+from preflight.engine.overlaps import crowds
 from preflight.engine.result import NotChecked, Place, Report, Reported
 
 _SHOWN_AS: dict[str, Callable[[Any], str]] = {
@@ -24,20 +26,29 @@ _SHOWN_AS: dict[str, Callable[[Any], str]] = {
 }
 
 
-def judge(entry: Entry, report: Report, *, is_job: bool = False) -> None:
-    """Add what is knowable without running anything. A job should have had a config, as a .env alone need not."""
-    report.entries.append(entry.name)
-    subjects: dict[type, Sequence[object]] = {Document: entry.documents, Environment: [entry.run.env]}
-    if entry.has_config:
-        subjects[Run] = [entry.run]
-        if framework := entry.run.unsupported_framework:
-            report.notices.append(f"{entry.name} is for {framework}, whose defaults preflight does not know")
-        elif not (params := entry.run.model.params).known and params.reason:
-            report.notices.append(f"{entry.name}: {params.reason}; give its size with --set model.params=7e9")
-    elif is_job or any(document.broken for document in entry.documents):
-        about_runs = (rule for rule in entry.rules if rule.parameters[0] is Run)
-        report.not_checked += [NotChecked(rule.name, entry.name, "a readable training config") for rule in about_runs]
-    _apply_rules(entry, subjects, report)
+def judge(entries: Sequence[Entry], report: Report, *, is_job: bool = False) -> None:
+    """Add what is knowable about the runs of one file without running anything.
+
+    A job should have had a config, as a .env alone need not.
+    """
+    report.entries.append(entries[0].name)
+    judged: list[Document] = []  # a script is judged once, however many runs it has
+    for entry in entries:
+        documents = [document for document in entry.documents if not any(document is each for each in judged)]
+        judged += documents
+        subjects: dict[type, Sequence[object]] = {Document: documents, Environment: [entry.run.env]}
+        if entry.has_config:
+            subjects[Run] = [entry.run]
+        elif is_job or any(document.broken for document in entry.documents):
+            needs = "a readable training config"
+            report.not_checked += [
+                NotChecked(rule.name, entry.name, needs) for rule in entry.rules if rule.parameters[0] is Run
+            ]
+        report.notices += [notice for notice in entry.notices() if notice not in report.notices]
+        _apply_rules(entry, subjects, report)
+    for crowd in crowds(entries):
+        members = tuple(Member(entry.run, entry.machine, entry.commands[-1]) for entry in crowd)
+        _apply_rules(crowd[-1], {Overlap: [Overlap(members)]}, report)
 
 
 def judge_trial(entry: Entry, trial: Trial, report: Report) -> None:
@@ -78,18 +89,18 @@ def _findings(rule: Rule, arguments: list[object], entry: Entry) -> list[Reporte
 
 
 def _describe(rule: Rule, finding: Finding, assumed: list[Fact[Any]], entry: Entry) -> Reported:
+    assumptions = [_assumption(fact) for fact in assumed if fact.name]
+    doubt = "" if rule.parameters[0] is Document else entry.job.doubt or entry.job.unread_config
     severity = entry.settings.severity.get(rule.name) or (
-        milder(rule.severity, "warning") if assumed else rule.severity
+        milder(rule.severity, "warning") if assumed or doubt else rule.severity
     )
-    places: dict[Span, Place] = {}
-    for item in finding.at:
-        span, label = (item.span, _label(item)) if isinstance(item, Fact) else (item, "")
-        if span is not None:
-            places.setdefault(span, Place(span, label))
+    places = _places(finding)
     inherited = not places and any(
         isinstance(item, Fact) and item.origin == "measured" and item.name.startswith("env.") for item in finding.at
     )
-    first, *related = places.values() or [Place(None)]
+    if rule.parameters[0] is not Document and not inherited:
+        places += _commands(entry, places)
+    first, *related = places or [Place(None)]
     return Reported(
         first.span,
         rule=rule.name,
@@ -98,9 +109,31 @@ def _describe(rule: Rule, finding: Finding, assumed: list[Fact[Any]], entry: Ent
         why=rule.summary,
         help=finding.help,
         entry=entry.name,
+        run=entry.number,
         related=tuple(related),
-        assumptions=tuple(dict.fromkeys(_assumption(fact) for fact in assumed if fact.name)),
+        assumptions=tuple(dict.fromkeys([*assumptions, doubt] if doubt else assumptions)),
     )
+
+
+def _places(finding: Finding) -> list[Place]:
+    places: dict[Span, Place] = {}
+    for item in finding.at:
+        span, label = (item.span, _label(item)) if isinstance(item, Fact) else (item, "")
+        if span is not None:
+            places.setdefault(span, Place(span, label))
+        if span is not None and span.via is not None:
+            places.setdefault(span.via, Place(span.via, "used here"))
+    return list(places.values())
+
+
+def _commands(entry: Entry, places: Sequence[Place]) -> list[Place]:
+    """The commands that lead to the run, so that every file on the way is shown, save those shown already."""
+    unshown = (
+        command
+        for command in dict.fromkeys(reversed(entry.commands))
+        if command.source.is_file and not any(place.span and command.holds(place.span) for place in places)
+    )
+    return [Place(command, "starts the run") for command in unshown]
 
 
 def _label(fact: Fact[Any]) -> str:
@@ -123,4 +156,5 @@ def _crash(rule: Rule, entry: Entry, error: Exception) -> Reported:
         why="This is a bug in the rule, not in the run. What the rule looks for was not checked.",
         help=f"report it to the rule's authors; --ignore {rule.name} switches it off meanwhile",
         entry=entry.name,
+        run=entry.number,
     )

@@ -14,8 +14,6 @@ from preflight.estimate.workload import ANY_CLUSTER, Picker, workload
 
 
 def estimate_memory(run: Run, machine: Machine) -> Fact[MemoryEstimate]:
-    if framework := run.unsupported_framework:
-        return Fact.unknown(f"a dialect for {framework}", reason=f"preflight does not know {framework}'s defaults")
     try:
         estimate = _estimate(run, machine)
     except UnknownFactError as unknown:

@@ -1,12 +1,14 @@
 """The files that one job names: where they are, which were read, and which could not be."""
 
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 from preflight.core.document import Document
-from preflight.core.span import Span
+from preflight.core.span import Source, Span
+from preflight.launch.words import UNKNOWN, Word
+from preflight.launch.written import WRITTEN, parse_written
 from preflight.sources.errors import UnreadableError
 from preflight.sources.load import load
 
@@ -16,21 +18,22 @@ class Folder:
     """Where a job's relative paths start."""
 
     path: str | None = "."  # None when only running could tell
-    volumes: tuple[tuple[str, str], ...] = ()  # in a container: a path there, and the same place on the host
+    volumes: tuple[tuple[str, str], ...] | None = None  # in a container: a path there, and the same place on the host
+    all_volumes: bool = False  # whether those are all that the container has
 
     def entered(self, name: str | None) -> "Folder":
         """After `cd`."""
         if name is not None and name.startswith(("/", "~")):
-            return Folder(name, self.volumes)
+            return replace(self, path=os.path.normpath(name))
         known = name is not None and self.path is not None
-        return Folder(os.path.normpath(os.path.join(self.path or "", name or "")) if known else None, self.volumes)
+        return replace(self, path=os.path.normpath(os.path.join(self.path or "", name or "")) if known else None)
 
     def on_host(self, name: str) -> str | None:
         if (path := self.entered(name).path) is None:
             return None
-        for inside, outside in sorted(self.volumes, reverse=True):  # the deepest first
+        for inside, outside in sorted(self.volumes or (), reverse=True):  # the deepest first
             if PurePosixPath(path).is_relative_to(inside):
-                return os.path.join(outside, PurePosixPath(path).relative_to(inside))
+                return os.path.join(outside, PurePosixPath(path).relative_to(inside)) if outside else None
         return os.path.expanduser(path)
 
     def places(self, name: str, near: Span | None) -> Iterator[Path]:
@@ -38,13 +41,22 @@ class Folder:
         if "\0" in name or not name:
             return
         if (path := self.on_host(name)) is not None:
-            yield Path(path)
+            is_below = os.path.isabs(path) and Path(path).is_relative_to(os.getcwd())
+            yield Path(os.path.relpath(path) if is_below else path)
         if near is not None and near.source.is_file and not name.startswith(("/", "~")):
             for folder in Path(os.path.abspath(near.source.name)).parents:
                 yield Path(os.path.relpath(folder / name))
 
     def locate(self, name: str, near: Span | None) -> Path | None:
         return next((path for path in self.places(name, near) if os.path.isfile(path)), None)
+
+    def find(self, name: Word) -> tuple[Path | None, str]:
+        """A file that a word names, and why it is only likely the one: `$ROOT/a.yaml` is looked for as `a.yaml`."""
+        if name.known:
+            return self.locate(name.text, name.span), name.doubt
+        tail = name.text.rpartition(UNKNOWN)[2]
+        path = self.locate(tail[1:], name.span) if tail.startswith("/") else None
+        return path, f"{name.shown} is taken to be {path}"
 
 
 @dataclass(frozen=True)
@@ -58,22 +70,39 @@ class Files:
     folder: Folder = Folder()
     read: dict[str, Document] = field(default_factory=dict)  # by real path
     unread: list[Unread] = field(default_factory=list)
+    written: Mapping[str, Word] = field(default_factory=dict)  # what the job's script makes before it starts, by name
+    doubt: str = ""  # why a file that was read may not be the one that is meant
 
     def add(self, document: Document) -> Document:
         """Count a file as part of the run: its faults are reported with it, and in a folder it is no run of its own."""
+        if document.format == WRITTEN:
+            return document
         return self.read.setdefault(os.path.realpath(document.source.name), document)
 
     def peek(self, path: str | Path, format: str | None = None) -> Document:
         """Read a file that may turn out to be no part of the run. Raises UnreadableError."""
         return self.read.get(os.path.realpath(path)) or load(path, format)
 
-    def open(self, name: str, near: Span | None, format: str | None = None) -> Document | None:
+    def peek_named(self, name: Word, format: str | None = None) -> tuple[Document, str]:
+        """The file that a word names, and why it is only likely the one. Raises UnreadableError."""
+        if (text := self.written.get(os.path.normpath(name.text))) is not None:
+            return parse_written(text), ""
+        path, doubt = self.folder.find(name)
+        if path is None:
+            raise UnreadableError("it was not found" if name.known else "only running could tell its path")
+        return self.peek(path, format), doubt
+
+    def open_named(self, name: Word, format: str | None = None) -> Document | None:
         """A file that is part of the run. None, and noted, when it is absent or cannot be read."""
         try:
-            if (path := self.folder.locate(name, near)) is None:
-                raise UnreadableError("it was not found")
-            document = self.add(self.peek(path, format))
+            document, doubt = self.peek_named(name, format)
         except UnreadableError as error:
-            self.unread.append(Unread(name, str(error)))
+            self.unread.append(Unread(name.shown, str(error)))
             return None
+        self.doubt = self.doubt or doubt
+        document = self.add(document)
         return None if document.broken else document
+
+    def open(self, name: str, near: Span | None, format: str | None = None) -> Document | None:
+        """As `open_named`, for a config's value."""
+        return self.open_named(Word.of(name, near or Source("", name, is_file=False).point(0)), format)

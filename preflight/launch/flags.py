@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from preflight.core.document import Computed, Node
 from preflight.core.span import Source, Span
-from preflight.launch.words import Word, joined
+from preflight.launch.words import FURTHER_ARGUMENTS, Word, joined
 from preflight.sources.errors import UnreadableError
 from preflight.sources.load import format_of, parse
 
@@ -27,6 +27,7 @@ class Flag:
     key: str
     values: tuple[Word, ...]
     span: Span
+    doubt: str = ""  # why it may not be given at all
 
     @property
     def name(self) -> str:
@@ -39,7 +40,7 @@ class Flag:
     def node(self) -> Node:
         """The value. Numbers stay text, since only the key's reader knows whether `1` is a count or a folder."""
         if not self.values:
-            node = Node(True, self.span)
+            node = Node(True, self.span, doubt=self.doubt)
         elif len(self.values) == 1:
             node = _value(self.values[0])
         elif all(word.known for word in self.values):
@@ -59,7 +60,7 @@ def read_flags(words: Sequence[Word]) -> Iterator[Flag]:
         elif (match := _BARE.fullmatch(word.text)) and not word.text.startswith("~/"):
             values = () if match[1] == "~" else _values(match[2], words[index:])
             index += len(values)
-            yield Flag(match[1], match[2], values, word.span)
+            yield Flag(match[1], match[2], values, word.span, word.doubt)
         elif _YACS_KEY.fullmatch(word.text) and index < len(words):
             yield Flag("", word.text, (words[index],), word.span)
             index += 1
@@ -77,7 +78,7 @@ def _values(key: str, following: Sequence[Word]) -> tuple[Word, ...]:
         # After one value, an unknown word is more likely further flags, and a file is more likely a config.
         if values and not format_of(values[0].text) and (not word.known or format_of(text)):
             break
-        if values and word.is_open:
+        if word.is_open and (values or word.doubt == FURTHER_ARGUMENTS):
             break
         values.append(word)
     return tuple(values)

@@ -7,6 +7,7 @@ from typing import Any
 from preflight.core.document import Document
 from preflight.core.environment import Environment
 from preflight.core.fact import Fact
+from preflight.launch.context import Context, Launch
 from preflight.launch.files import Files
 
 
@@ -22,3 +23,8 @@ class Job:
     facts: Mapping[str, Fact[Any]] = field(default_factory=dict)  # what the launchers and the entry script state
     accelerate: Document | None = None  # accelerate's own file, with the flags of `accelerate launch` over it
     unread_launcher: bool = False  # whether a launcher's own settings, which we have not read, shape the run
+    context: Context | None = None  # for a job that a command starts
+    launch: Launch | None = None  # as `Context.alongside` knows it
+    doubt: str = ""  # why it may not run as we read it, so that no finding on it is an error
+    unread_config: str = ""  # why any key that we do not see may be set after all
+    unread_flags: str = ""  # the same, where there most likely is none

@@ -9,6 +9,7 @@ from preflight.core.span import Source, Span
 
 # Stands in the text for a part that is unknown. It is a private-use character, so it parses as part of a word.
 UNKNOWN = "\ue000"
+FURTHER_ARGUMENTS = "the script passes on its own arguments"  # why `"$@"` is unknown
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,9 +35,18 @@ class Word:
     def of(text: str, span: Span, doubt: str = "") -> "Word":
         return Word((Piece(text, span, doubt),), span)
 
+    @staticmethod
+    def unknown(span: Span, reason: str = "", *, is_open: bool = False) -> "Word":
+        return Word((Piece(UNKNOWN, span, reason),), span, is_open)
+
     @cached_property
     def text(self) -> str:
         return "".join(piece.text for piece in self.pieces)
+
+    @property
+    def size(self) -> int:
+        """What it costs to handle."""
+        return len(self.pieces) + len(self.text) // 64
 
     @property
     def known(self) -> bool:
@@ -68,9 +78,19 @@ class Word:
             at += len(piece.text)
         return Word(tuple(pieces), self.span)
 
+    def locate(self, start: int, end: int) -> Span:
+        """Where a stretch of the text was written. One that draws on variables is placed at its first piece."""
+        first, *rest = [piece.span for piece in self.cut(start, end).pieces] or [self.span]
+        last = rest[-1] if rest else first
+        return (
+            Span(first.source, first.start, last.end)
+            if self.span.holds(first) and self.span.holds(last) and first.start <= last.start
+            else first
+        )
+
     def doubted(self, doubt: str) -> "Word":
         pieces = self.pieces or (Piece("", self.span),)
-        return Word(tuple(replace(piece, doubt=piece.doubt or doubt) for piece in pieces), self.span)
+        return Word(tuple(replace(piece, doubt=piece.doubt or doubt) for piece in pieces), self.span, self.is_open)
 
 
 def joined(words: Sequence[Word], between: str = " ") -> Word:

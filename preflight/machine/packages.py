@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,8 @@ from pathlib import Path
 from preflight.core.errors import PreflightError
 from preflight.core.fact import Fact
 from preflight.core.machine import Packages, package_name
+
+PYTHON = re.compile(r"(python|pypy)[\d.]*t?(\.exe)?")
 
 _PATIENCE_SECONDS = 10
 _MARK = "preflight-path:"
@@ -37,6 +40,23 @@ def default_python(environ: Mapping[str, str]) -> str | None:
     return next(
         filter(None, (shutil.which(name, path=os.pathsep.join(folders)) for name in ("python", "python3"))), None
     )
+
+
+def python_of(program: str, environ: Mapping[str, str]) -> str | None:
+    """The program itself, or the interpreter on its first line, as with `torchrun`."""
+    path = shutil.which(program, path=environ.get("PATH"))
+    if path is None:
+        return None
+    if PYTHON.fullmatch(os.path.basename(path)):
+        return os.path.abspath(path)
+    try:
+        with open(path, "rb") as file:
+            first_line = os.fsdecode(file.readline(512))
+        interpreters = shlex.split(first_line[2:]) if first_line.startswith("#!") else []
+    except (OSError, ValueError):
+        return None
+    named = next((word for word in interpreters if PYTHON.fullmatch(os.path.basename(word))), None)
+    return named and shutil.which(named, path=environ.get("PATH"))
 
 
 def read_packages(python: str, environ: Mapping[str, str]) -> Packages:

@@ -20,7 +20,7 @@ _VERDICTS = {
 
 def estimate_text(entry: Entry) -> str:
     fact = entry.run.estimate
-    heading = printable(f"{entry.name}, target {entry.machine.label}: ")
+    heading = printable(f"{entry.title}, target {entry.machine.label}: ")
     if not fact.known:
         return heading + printable(f"no estimate: it needs {fact.needs}" + (f" ({fact.reason})" if fact.reason else ""))
     estimate = fact.value

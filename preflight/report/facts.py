@@ -1,12 +1,13 @@
 """`preflight show`: the facts as read."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from click import style
 
 from preflight.core.fact import Fact
 from preflight.engine.entry import Entry
+from preflight.engine.overlaps import overlapping
 from preflight.report.safe_text import printable, without_secrets
 from preflight.report.table import table
 
@@ -15,18 +16,20 @@ _TRAINING_VARIABLES = ("PYTORCH_", "TORCH_", "CUDA_", "NCCL_", "OMP_")
 
 
 def facts_of(entry: Entry) -> list[Fact[Any]]:
-    names = (name for document in entry.documents if document.format == "env" for name in document.root.children)
-    variables = (entry.run.env.get(name) for name in dict.fromkeys(names) if name.startswith(_TRAINING_VARIABLES))
-    return [*entry.run.sheet.known(), *(fact for fact in variables if fact.known)]
+    env = entry.run.env
+    variables = (env.get(name) for name in env.written_names() if name.startswith(_TRAINING_VARIABLES))
+    return [*entry.run.sheet.known(), *(fact for fact in variables if fact.known and fact.span)]
 
 
 def fact_table(facts: Iterable[Fact[Any]]) -> list[str]:
     return table([(fact.name, without_secrets(str(fact)), str(fact.origin), _evidence(fact)) for fact in facts])
 
 
-def facts_text(entry: Entry) -> str:
+def facts_text(entry: Entry, entries: Sequence[Entry]) -> str:
     kind = f"{entry.run.dialect} dialect" if entry.has_config else "no training config"
-    heading = style(printable(f"{entry.name}: {kind}, target {entry.machine.label}"), bold=True)
+    beside = [str(other.number) for other in overlapping(entry, entries)]
+    kind += f", at the same time as run {', '.join(beside)}" if beside else ""
+    heading = style(printable(f"{entry.title}: {kind}, target {entry.machine.label}"), bold=True)
     unread = [(fact.name, "unknown", fact.reason) for fact in entry.run.sheet.unknown() if fact.reason]
     return "\n".join([heading, *fact_table(facts_of(entry)), *table(unread)])
 

@@ -1,13 +1,15 @@
 """The JSON that scripts rely on. Fields may be added; none is renamed or removed."""
 
 import json
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import Any
 
 from preflight.core.rule import Rule
 from preflight.core.trial import Trial
 from preflight.engine.entry import Entry
+from preflight.engine.overlaps import overlapping
 from preflight.engine.result import Place, Report
 from preflight.report.facts import facts_of
 
@@ -48,14 +50,25 @@ def trial_fields(trial: Trial | None) -> Json:
     return {"trial": asdict(trial or Trial("refused", "the check found errors"))}
 
 
-def show_fields(entries: Iterable[Entry]) -> Json:
+def show_fields(entries: Sequence[Entry]) -> Json:
     def facts(entry: Entry) -> Json:
         return {
             fact.name: {"value": fact.value, "origin": fact.origin, **_place(Place(fact.span))}
             for fact in facts_of(entry)
         }
 
-    return {"runs": [{"entry": e.name, "run": 1, "dialect": e.run.dialect, "facts": facts(e)} for e in entries]}
+    def run(entry: Entry) -> Json:
+        siblings = [other for other in entries if other.name == entry.name]
+        return {
+            "entry": entry.name,
+            "run": entry.number,
+            "dialect": entry.run.dialect,
+            "files": [os.path.relpath(document.source.name) for document in entry.documents],
+            "overlaps": [other.number for other in overlapping(entry, siblings)],
+            "facts": facts(entry),
+        }
+
+    return {"runs": [run(entry) for entry in entries]}
 
 
 def estimate_fields(entries: Iterable[Entry]) -> Json:
@@ -66,7 +79,7 @@ def _estimate(entry: Entry) -> Json:
     estimate = entry.run.estimate.get(None)
     return {
         "entry": entry.name,
-        "run": 1,
+        "run": entry.number,
         "target": entry.machine.label,
         "verdict": estimate.verdict if estimate else "unknown",
         **{

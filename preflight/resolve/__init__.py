@@ -9,6 +9,7 @@ from preflight.core.sheet import SLOTS
 from preflight.dialects import DIALECTS
 from preflight.dialects.companions import read_companions
 from preflight.dialects.reader import Reader
+from preflight.dialects.stating import forget_defaults
 from preflight.estimate.device_memory import estimate_memory
 from preflight.launch.job import Job
 from preflight.resolve.derived import derive_facts
@@ -41,17 +42,28 @@ def resolve(
         if loader := DIALECTS[dialect].loader:
             reader.defaults({"config.loader": loader.name} if job.config.format == "yaml" else {})
         DIALECTS[dialect].read(reader)
+        _doubt_defaults(run, job)
         read_companions(reader)
         resolve_model(run, job)
     for name, fact in job.facts.items():
-        if fact.known:
+        # What a launcher states outranks the config. What it leaves to a default, or to run time, does not.
+        if not run.sheet[name].known or run.sheet[name].span is None or (fact.known and fact.span is not None):
             run.sheet[name] = fact
-    if job.unread_launcher and run.memory.offload.origin == "default":
-        run.memory.offload = Fact.unknown(reason="the launcher's own settings may turn it on")
-    machine = narrow_machine(machine, run, final=final)
+    machine = narrow_machine(machine, run, job.files.folder, final=final)
     place_run(run, machine)
-    derive_facts(run, machine)
+    derive_facts(run, machine, job.files.folder)
     run.estimate = estimate_memory(run, machine)
     run.sheet.freeze()
     machine.sheet.freeze()
     return run, machine
+
+
+def _doubt_defaults(run: Run, job: Job) -> None:
+    """A key that is absent means a default only where we have seen all that could set it."""
+    is_own_parser = job.config is not None and job.config.format == "flags" and run.dialect == "generic"
+    if job.unread_config or is_own_parser:
+        forget_defaults(run, job.unread_config or "the trainer's own defaults were not read")
+    elif job.unread_flags:
+        for fact in list(run.sheet.known()):
+            if fact.span is None and fact.firm:
+                run.sheet[fact.name] = fact.assumed(job.unread_flags)

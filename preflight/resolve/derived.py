@@ -4,20 +4,22 @@ import math
 import os
 import posixpath
 import re
+from pathlib import Path
 
 from preflight.core.fact import Fact, assume, derive
 from preflight.core.machine import Machine
 from preflight.core.run import Run
+from preflight.launch.files import Folder
 
 
-def derive_facts(run: Run, machine: Machine) -> None:
+def derive_facts(run: Run, machine: Machine, start: Folder) -> None:
     _batch(run)
     schedule = run.schedule
     if schedule.warmup_ratio.known:
         steps = derive(lambda ratio, steps: math.ceil(ratio * steps), schedule.warmup_ratio, schedule.steps)
         run.sheet.fill("schedule.warmup_steps", steps)
-    run.sheet.fill("attention.cudnn", assume(True, "PyTorch's default; the trainer's code is not read"))
-    run.sheet.fill("checkpoint.location", _location(run, machine))
+    run.sheet.fill("attention.cudnn", assume(True, "PyTorch's default; no code that was read switches it off"))
+    run.sheet.fill("checkpoint.location", _location(run, machine, start))
 
 
 def _batch(run: Run) -> None:
@@ -45,14 +47,19 @@ def _product(*factors: int) -> int:
     return math.prod(factors)
 
 
-def _location(run: Run, machine: Machine) -> Fact[str]:
+def _location(run: Run, machine: Machine, start: Folder) -> Fact[str]:
     folder = run.checkpoint.dir
-    path = folder.get("")
-    if not path or re.match(r"\w+://", path):
+    written = folder.get("").replace("\0", "")
+    if not written or re.match(r"\w+://", written):
         return derive(str, folder)
-    if machine.local:
-        return derive(lambda _: os.path.realpath(os.path.expanduser(path.replace("\0", ""))), folder)
+    if not (path := start.entered(written).path or ""):
+        return Fact.unknown("checkpoint.location", reason="only running could tell the job's folder")
+    if machine.local and start.volumes is None:
+        return derive(lambda _: os.path.realpath(os.path.expanduser(path)), folder)
     if path.startswith("~"):
         return Fact.unknown("checkpoint.dir", reason="the target's home folder is unknown")
-    start = Fact("/", "default") if path.startswith("/") else machine.workdir
-    return derive(lambda path, start: posixpath.normpath(posixpath.join(start, path)), folder, start)
+    is_built = folder.span is not None and path not in folder.span.text
+    if is_built and start.volumes is None and Path(path).is_relative_to(os.getcwd()):
+        path = os.path.relpath(path)  # on `$PWD` or `$0`, which were taken from this host
+    workdir = Fact("/", "default") if path.startswith("/") else machine.workdir
+    return derive(lambda _, workdir: posixpath.normpath(posixpath.join(workdir, path)), folder, workdir)

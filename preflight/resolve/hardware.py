@@ -1,17 +1,24 @@
 """Which of a machine's hardware a job gets."""
 
+import math
+import os
+import re
 from dataclasses import replace
 
 from preflight.catalog.mps import usual_working_set
 from preflight.core.fact import Fact, assume, derive, restate
-from preflight.core.machine import Machine, best_device
+from preflight.core.machine import Machine, Mount, best_device
 from preflight.core.run import Run
-from preflight.machine.visible import visible_gpus
+from preflight.launch.files import Folder
+from preflight.machine.visible import VISIBLE_DEVICES, visible_gpus
 
 
-def narrow_machine(whole: Machine, run: Run, *, final: bool) -> Machine:
+def narrow_machine(whole: Machine, run: Run, folder: Folder, *, final: bool) -> Machine:
     machine = whole.copy()
-    machine.gpus = visible_gpus(whole.gpus, run.env)
+    _limit(machine, run)
+    if folder.volumes is not None:
+        machine.mounts = _container_mounts(whole, folder)
+    machine.gpus = visible_gpus(machine.gpus, run.env)
     index, cards = run.hardware.index, machine.gpus.get(())
     if index.known and run.parallel.processes.known:  # each rank picks its own
         run.hardware.index = Fact.unknown()
@@ -28,20 +35,61 @@ def narrow_machine(whole: Machine, run: Run, *, final: bool) -> Machine:
     return machine
 
 
+def _limit(machine: Machine, run: Run) -> None:
+    """To what the scheduler or the container allows. A limit is known even where the machine is not."""
+    job = run.job
+    for name, limit in (("machine.cpus", job.cpus), ("machine.memory", job.memory)):
+        if limit.known and limit.value < machine.sheet[name].get(math.inf):
+            machine.sheet[name] = limit
+            if name == "machine.memory":
+                machine.memory_used = Fact(0, "default")
+    if job.shm.known:
+        machine.shm = job.shm
+    if job.gpus.known and job.gpus.value < len(machine.gpus.get(())):
+        machine.gpus = derive(lambda count, cards: cards[:count], job.gpus, machine.gpus)
+
+
+def _container_mounts(host: Machine, folder: Folder) -> Fact[tuple[Mount, ...]]:
+    if not folder.all_volumes:
+        return Fact.unknown("machine.mounts", reason="the container's volumes are unknown")
+    mounts = [Mount("/", "overlay")]
+    for inside, outside in folder.volumes or ():
+        is_placed = outside and host.mounts.known and (host.local or outside.startswith("/"))
+        holder = host.mount_of(os.path.realpath(outside) if host.local else outside) if is_placed else None
+        mounts.append(replace(holder or Mount(inside), path=inside))
+    return Fact(tuple(mounts), "derived")
+
+
 def place_run(run: Run, machine: Machine) -> None:
     """An unstated device is the machine's best, and an unstated GPU count is all of them."""
     fill = run.sheet.fill
     if not run.hardware.device.known:  # unstated, or `auto` and the like
         run.hardware.device = replace(derive(best_device, machine.gpus), span=None)
-    if run.parallel.processes.known:
+    parallel = run.parallel
+    if not parallel.nodes.known and parallel.nodes.span and machine.nodes.known:
+        parallel.nodes = replace(machine.nodes.assumed("the target's"), span=parallel.nodes.span)
+    if parallel.processes.known:
         fill("parallel.nodes", Fact(1, "default"))
-        run.parallel.gpus = derive(int.__mul__, run.parallel.processes, run.parallel.nodes)
-    fill("parallel.nodes", Fact(machine.nodes.get(1), "default"))
+        if (total := derive(int.__mul__, parallel.processes, parallel.nodes)).known or not parallel.gpus.known:
+            parallel.gpus = replace(total, span=parallel.processes.span)
+    # Without a launcher, a batch script's command runs on its first node alone.
+    is_alone = run.job.nodes.known and run.job.launcher.get("") == "python"
+    fill("parallel.nodes", Fact(1 if is_alone else run.job.nodes.get(machine.nodes.get(1)), "default"))
     if run.hardware.device.get("cuda") != "cuda":
         fill("parallel.gpus", Fact(1, "default"))
     elif run.hardware.index.known:  # though some trainers write cuda:0 and spread out anyway
         fill("parallel.gpus", assume(1, f"{run.hardware.index.spelling} names one GPU"))
-    elif machine.gpus.get(()):
-        fill("parallel.gpus", Fact(len(machine.gpus.value) * run.parallel.nodes.get(1), "default"))
+    elif each := len(machine.gpus.get(())) or _listed_gpus(run):
+        is_firm = parallel.nodes.firm and not parallel.processes.span
+        total = Fact(each * parallel.nodes.get(1), "default")
+        fill("parallel.gpus", total if is_firm else total.assumed("all that the job can see"))
     else:
         fill("parallel.gpus", Fact.unknown("machine.gpus"))
+
+
+def _listed_gpus(run: Run) -> int:
+    """On a machine that we do not know, what the job asks for or lets itself see. 0 when it does not say."""
+    visible = run.env.get(VISIBLE_DEVICES)
+    if visible.span and re.fullmatch(r"\d+(,\d+)*", listed := visible.get(None) or ""):
+        return listed.count(",") + 1
+    return run.job.gpus.get(0)

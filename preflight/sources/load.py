@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 import stat
 from collections.abc import Mapping
 from importlib import import_module
@@ -14,6 +15,8 @@ from preflight.sources.env import parse_env
 from preflight.sources.errors import MAX_BYTES, ParseError, UnreadableError, too_deep
 
 _FORMATS = {".toml": "toml", ".yaml": "yaml", ".yml": "yaml", ".json": "json", ".jsonc": "json", ".env": "env"}
+_SCRIPT_ENDINGS = (".sh", ".bash", ".zsh", ".sbatch", ".slurm", ".slrm", ".pbs")
+_SHEBANG = re.compile(rb"#![^\n]*\b(ba|z|da|k)?sh\b")
 _INVISIBLE = {"\u00a0": "a no-break space", "\u200b": "a zero-width space"}
 _BOMS = ((codecs.BOM_UTF8, "utf-8-sig"), (codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"))
 
@@ -23,11 +26,28 @@ def format_of(path: str | Path) -> str | None:
     return _FORMATS.get(Path(name).suffix) or ("env" if name == ".env" or name.startswith(".env.") else None)
 
 
+def is_script_name(path: str | Path) -> bool:
+    return os.fspath(path).lower().endswith(_SCRIPT_ENDINGS)
+
+
+def is_script(path: str | Path) -> bool:
+    """By its name, or else by its first line."""
+    if is_script_name(path):
+        return True
+    try:
+        if not os.path.isfile(path):
+            return False
+        with open(path, "rb") as file:
+            return bool(_SHEBANG.match(file.read(200).removeprefix(codecs.BOM_UTF8)))
+    except OSError:
+        return False
+
+
 def load(path: str | Path, format: str | None = None, variables: Mapping[str, str] | None = None) -> Document:
     """Read a file. `variables` is what `$NAME` in a .env file can refer to."""
     format = format or format_of(path)
     if format is None:
-        raise UnreadableError("it is not a TOML, YAML, JSON or .env file")
+        raise UnreadableError("it is not a TOML, YAML, JSON or .env file, nor a shell script")
     return parse(Source(os.fspath(path), _read_text(path)), format, variables)
 
 
@@ -43,6 +63,8 @@ def parse(source: Source, format: str, variables: Mapping[str, str] | None = Non
     """A syntax error gives an empty document that holds the problem."""
     if format == "env":
         return parse_env(source, variables or {})
+    if format in ("shell", "python"):  # code has no values until it is followed
+        return Document(source, format, Node({}, Span(source, 0, len(source.text))))
     try:
         # A parser's library is imported only when a file needs it.
         return Document(source, format, import_module(f"preflight.sources.{format}").parse(source))

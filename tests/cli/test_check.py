@@ -18,7 +18,7 @@ HALF_CAPPED = FIXTURES / "mac/half-capped.env"
         (["broken.toml"], 1),
         (["absent.toml"], 2),
         (["other.yaml"], 2),
-        (["train.sh"], 2),
+        (["train.sh"], 0),
         (["other.yaml", FIXED], 0),
         (["other.yaml", "broken.toml", "--hook"], 0),
         ([FIXED, "--select", "out-of-memory"], 2),

@@ -17,7 +17,7 @@ CONFIGS = ["prime/150m.toml", "hf/sft-lora.yaml", "mac/train.toml", "tiny/tiny.t
 
 def errors(entry):
     report = Report()
-    judge(entry, report)
+    judge([entry], report)
     assert not [finding.message for finding in report.findings if "the rule itself failed" in finding.message]
     return {finding.rule for finding in report.findings if finding.severity == "error"}
 
@@ -25,7 +25,7 @@ def errors(entry):
 @pytest.mark.parametrize("target", [str(FIXTURES / "machines/h100-pod.toml"), "M4 Max 64GB", "T4", "none"])
 @pytest.mark.parametrize("config", CONFIGS)
 def test_any_one_fact_unknown(config, target):
-    (entry,) = entries([str(FIXTURES / config)], Options(target=target), [])
+    ((entry,),) = entries([str(FIXTURES / config)], Options(target=target), [])
     before = errors(entry)
     for fact in [*entry.run.sheet.known(), *entry.machine.sheet.known()]:
         run, machine = Run(entry.run.dialect, entry.run.env, entry.run.sheet.copy()), entry.machine.copy()

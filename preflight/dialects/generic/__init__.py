@@ -11,7 +11,6 @@ from preflight.dialects.generic.keys import SPELLINGS, Spelling
 from preflight.dialects.generic.leaves import Leaf, Search, leaves_of, unwrapped
 from preflight.dialects.generic.recognition import recognises
 from preflight.dialects.reader import Reader
-from preflight.dialects.unsupported import framework_of
 
 
 def read(reader: Reader) -> None:
@@ -22,9 +21,7 @@ def read(reader: Reader) -> None:
     _state(search)
     for part in (meanings, batching, timing, parallelism):
         part.settle(search)
-    run.unsupported_framework = framework_of(reader.document)
-    if run.unsupported_framework is None:
-        conventions.apply(search)
+    conventions.apply(search)
 
 
 def _state(search: Search) -> None:

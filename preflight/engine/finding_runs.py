@@ -1,0 +1,110 @@
+"""The runs that one file describes."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from preflight.core.document import Document
+from preflight.core.environment import Environment
+from preflight.core.machine import Machine
+from preflight.engine.discovery import Candidate
+from preflight.engine.workspace import Workspace
+from preflight.launch.context import Context, Launch
+from preflight.launch.files import Files
+from preflight.launch.job import Job
+from preflight.resolve.jobs import Reading, read_code, read_file, read_launch, without_config
+from preflight.sources.errors import UnreadableError
+from preflight.sources.load import load
+from preflight.sources.resemblance import resembles_training_config
+
+MOST_RUNS = 64  # of one script
+
+
+@dataclass(eq=False)
+class Found:
+    item: Candidate
+    machine: Machine
+    env_documents: Sequence[Document]
+    readings: list[Reading] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+    is_idle_script: bool = False  # a script in which no training was found
+
+    def pulled_in(self) -> set[str]:
+        """The real paths of the other files that these runs are made of."""
+        jobs = [reading.job for reading in self.readings]
+        scripts = {document.source.name for job in jobs if job.context for document in job.context.documents}
+        paths = {*map(os.path.realpath, scripts), *(path for job in jobs for path in job.files.read)}
+        return paths - {os.path.realpath(self.item.path)}
+
+
+def find_runs(workspace: Workspace, item: Candidate, env_files: Sequence[str]) -> Found:
+    """Raises UnreadableError for a file that is none of ours."""
+    path, format = Path(item.path), item.format
+    if path.name in ("preflight.toml", "pyproject.toml"):  # their `facts` would pass for a config's keys
+        raise UnreadableError("it holds settings, not a training config")
+    document = load(item.path, format)
+    if format == "python" and "ultralytics" not in document.source.text:
+        raise UnreadableError(_NOT_A_CALL)
+    machine = workspace.target(path, "none" if workspace.options.hook else "local")
+    env_files = [item.path, *workspace.options.env_files] if format == "env" else env_files
+    env, env_documents = workspace.environment(env_files, inherit=machine.local)
+    found = Found(item, machine, env_documents)
+    if format == "env":
+        found.readings = [Reading(Job(None, env), None)]
+    elif format == "shell":
+        _read_script(found, document, env, workspace)
+    elif format == "python":
+        found.readings = _read_python(document, env)
+    else:
+        found.readings = [_read_config(item, document, env, workspace)]
+    return found
+
+
+_NOT_A_CALL = "a Python file is read only for Ultralytics' .train(...), or through a command that starts it"
+
+
+def read_launches(
+    launches: Sequence[Launch], workspace: Workspace, path: Path | None, notices: list[str], *, is_gate: bool
+) -> list[Reading]:
+    keys = workspace.settings(path).keys
+    readings: list[Reading] = []
+    for launch in launches:
+        context = launch.context
+        if len(readings) >= MOST_RUNS:
+            notices.append(f"{path or 'the command'} starts more than {MOST_RUNS} runs; the rest were not checked")
+            break
+        is_gated = is_gate and not any(document.format == "shell" for document in context.documents)
+        readings += read_launch(launch, keys, here=is_gate and context.is_here, is_gated=is_gated)
+    return readings
+
+
+def _read_config(item: Candidate, document: Document, env: Environment, workspace: Workspace) -> Reading:
+    if not document.broken:
+        if reading := read_file(document, env, workspace.settings(Path(item.path)).keys):
+            return reading
+    elif (item.named and not workspace.options.hook) or resembles_training_config(document):
+        files = Files()
+        files.add(document)
+        return Reading(Job(None, env, files), None)
+    raise UnreadableError("it does not look like a training config")
+
+
+def _read_script(found: Found, document: Document, env: Environment, workspace: Workspace) -> None:
+    from preflight.launch.follow import follow_script
+
+    trace, at_end = follow_script(document, Context(env))
+    found.notices = trace.notices
+    found.readings = read_launches(trace.launches, workspace, Path(found.item.path), found.notices, is_gate=False)
+    if not found.readings:
+        found.readings, found.is_idle_script = [without_config(at_end)], True
+        found.notices.append(f"no training command was found in {found.item.path}, so only what it exports was checked")
+
+
+def _read_python(document: Document, env: Environment) -> list[Reading]:
+    from preflight.launch.entry_code import read_entry_code
+
+    files = Files()
+    if readings := list(read_code(read_entry_code(files.add(document)), Context(env), files)):
+        return readings
+    raise UnreadableError(_NOT_A_CALL)

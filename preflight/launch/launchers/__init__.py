@@ -1,0 +1,111 @@
+"""Peels one launcher off a command. To add one, give it a row in `_LAUNCHERS`."""
+
+import re
+from dataclasses import replace
+
+from preflight.launch.context import Launch
+from preflight.launch.launchers import distributed, frameworks, remote, slurm, wrappers
+from preflight.launch.launchers.step import Command, Launcher, Script, Step, base_name
+from preflight.launch.launchers.wrappers import managed, passing
+from preflight.launch.words import UNKNOWN, Word, joined
+from preflight.machine.packages import PYTHON
+from preflight.sources.load import is_script_name
+
+_UV_VALUED = (
+    "with with_editable with_requirements extra no_extra group no_group only_group python p project directory package "
+    "env_file index default_index index_url i extra_index_url find_links f index_strategy cache_dir config_file "
+    "resolution prerelease exclude_newer link_mode C config_setting python_platform color P upgrade_package"
+)
+_LAUNCHERS: dict[str, Launcher] = {
+    **dict.fromkeys(("nohup", "setsid", "command", "builtin", "unbuffer", "xvfb-run"), passing()),
+    **dict.fromkeys(("bash", "sh", "zsh", "dash", "ksh"), wrappers.shell),
+    **dict.fromkeys(("conda", "mamba", "micromamba"), managed("n name p prefix cwd r root_prefix")),
+    **dict.fromkeys(("poetry", "pdm", "pipenv", "pixi", "hatch", "rye"), managed("e environment C P manifest_path")),
+    **dict.fromkeys(("accelerate", "accelerate-launch"), distributed.accelerate),
+    **dict.fromkeys(("deepspeed", "ds"), distributed.deepspeed),
+    **dict.fromkeys(("mpirun", "mpiexec", "horovodrun"), distributed.mpirun),
+    **dict.fromkeys(("docker", "podman", "nvidia-docker"), remote.docker),
+    **dict.fromkeys(("apptainer", "singularity"), remote.apptainer),
+    **dict.fromkeys(("llamafactory-cli", "lmf"), frameworks.llamafactory),
+    **dict.fromkeys(("yolo", "ultralytics"), frameworks.yolo),
+    **dict.fromkeys(("swift", "megatron"), frameworks.swift),
+    "time": passing("f o format output"),
+    "nice": passing("n adjustment"),
+    "ionice": passing("c n"),
+    "stdbuf": passing("i o e"),
+    "caffeinate": passing("t w"),
+    "numactl": passing("C N m i p"),
+    "sudo": passing("u g"),
+    "timeout": passing("s k signal kill_after", skips=1),
+    "taskset": passing(skips=1),
+    "env": wrappers.env,
+    "uv": managed(_UV_VALUED),
+    "tmux": wrappers.tmux,
+    "screen": wrappers.screen,
+    "preflight": wrappers.preflight,
+    "torchrun": distributed.torchrun,
+    "sbatch": slurm.sbatch,
+    "salloc": slurm.salloc,
+    "srun": slurm.srun,
+    "ssh": remote.ssh,
+    "trl": frameworks.trl,
+    "axolotl": frameworks.axolotl,
+    "tune": frameworks.tune,
+    "litgpt": frameworks.litgpt,
+}
+# These start nothing, whatever their arguments look like.
+_INERT = re.compile(
+    r"echo|cat|cp|mv|rm|ln|ls|mkdir|touch|chmod|chown|tee|sed|awk|[ep]?grep|find|sort|head|tail|cut|tr|wc|diff|jq|yq|"
+    r"sleep|date|which|type|trap|alias|ulimit|umask|shopt|tar|g?unzip|g?zip|curl|wget|git|rsync|scp|aws|gsutil|hf|"
+    r"huggingface-cli|wandb|pip[\dx]?|apt(-get)?|yum|brew|make|pytest|ruff|nvidia-smi|scontrol|squeue|scancel|ps|vim?"
+)
+_STARTS_TRAINING = re.compile(rf"{PYTHON.pattern}|torchrun|accelerate|deepspeed|llamafactory-cli|axolotl")
+
+
+def peel(command: Command) -> Step:
+    if not command.words:
+        return None
+    first, name = command.words[0], base_name(command.words[0])
+    if launcher := _LAUNCHERS.get(name):
+        return launcher(command)
+    if PYTHON.fullmatch(name):
+        return wrappers.python(command)
+    if is_script_name(name):
+        return Script(first, command.words[1:], command.context, is_file=True, detached=command.detached)
+    if _INERT.fullmatch(name) or name.startswith("-"):
+        return None
+    if first.text == UNKNOWN and (step := _after_unknown(command)):
+        return step
+    return Launch(first, command.words[1:], replace(command.context, python=command.context.python or first.text))
+
+
+def submitted(launch: Launch) -> Step:
+    """The command among the arguments of a submitter that we do not know: `ray job submit -- python train.py`."""
+    words = launch.arguments
+    is_python = launch.program.text.endswith(".py") or launch.is_module
+    after = next((at + 1 for at, word in enumerate(words) if word.text == "--"), None if is_python else 0)
+    if after is None:
+        return None
+    start = next((at for at in range(after, len(words) - 1) if _STARTS_TRAINING.fullmatch(base_name(words[at]))), None)
+    if start is None:
+        return None
+    name = launch.program.shown
+    context = replace(
+        launch.context, elsewhere=launch.context.elsewhere or name, host=None, own_packages=True, python=""
+    )
+    context = replace(context, unseen_exports=f"{name} may set it", launcher="")
+    if after and any(word.text in ("&&", ";") for word in words[after:]):  # it hands the rest to a shell
+        return Script(joined(words[after:]), (), context)
+    return Command(words[start:], context)
+
+
+def _after_unknown(command: Command) -> Step:
+    """`$LAUNCHER train.py`, or `$PYTHON -m torch.distributed.run`."""
+    for at, word in enumerate(command.words[1:], 1):
+        name = base_name(word)
+        if name in _LAUNCHERS or PYTHON.fullmatch(name):
+            return command.then(command.words[at:], replace(command.context, own_packages=True))
+        if name == "-m" or name.endswith(".py"):
+            context = replace(command.context, own_packages=True, unread_launcher=True)
+            return command.then((Word.of("python", word.span), *command.words[at:]), context)
+    return None

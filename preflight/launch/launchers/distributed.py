@@ -1,0 +1,128 @@
+"""Launchers that start a process for each GPU."""
+
+import re
+from dataclasses import replace
+from itertools import pairwise
+
+from preflight.core.fact import Fact, restate
+from preflight.core.values import count
+from preflight.launch.context import Context
+from preflight.launch.launchers.step import Command, Options, Step, read_options, word_fact
+from preflight.launch.launchers.wrappers import python_module, python_script
+from preflight.launch.words import Word
+from preflight.machine.visible import VISIBLE_DEVICES
+
+TORCHRUN_SWITCHES = "standalone m module no_python run_path virtual_local_rank use_env"
+_ACCELERATE_SWITCHES = (
+    "quiet q cpu multi_gpu tpu enable_cpu_affinity dynamo_use_fullgraph dynamo_use_dynamic use_deepspeed use_fsdp "
+    "dynamo_use_regional_compilation use_parallelism_config use_megatron_lm same_network m module no_python debug "
+    "tpu_cluster no_tpu_cluster tpu_use_sudo downcast_bf16 fp8_use_autocast_during_eval fp16 ipex"
+)
+_DEEPSPEED_SWITCHES = (
+    "module no_python no_local_rank no_ssh no_ssh_check force_multi save_pid bind_cores_to_rank q quiet "
+    "elastic_training"
+)
+
+
+def started_by(launcher: str, context: Context, processes: Fact[int] | None, nodes: Fact[int] | None) -> Context:
+    """The innermost launcher's counts replace those of `srun` around it."""
+    outer = {name: fact for name, fact in context.facts.items() if not name.startswith("parallel.")}
+    context = replace(context, launcher=launcher, facts=outer)
+    return context.stating({"parallel.processes": processes, "parallel.nodes": nodes})
+
+
+def torchrun_context(options: Options, context: Context, default: Fact[int] | None) -> Context:
+    """`default` is the process count where none is given."""
+
+    def given(name: str, otherwise: Fact[int] | None) -> Fact[int] | None:
+        shortened = " ".join(name[:length] for length in range(3, len(name) + 1))  # as argparse allows
+        if (fact := options.fact(shortened, _fixed_count)) is not None:
+            return fact
+        if options.unseen:
+            return word_fact(options.unseen, f"--{name}", count)
+        variable = f"PET_{name.upper()}"
+        word = context.variable(variable, context.commands[-1])
+        return word_fact(word, variable, _fixed_count) if word else otherwise
+
+    nodes = given("nnodes", Fact(1, "default", key="--nnodes"))
+    return started_by("torchrun", context, given("nproc_per_node", default), nodes)
+
+
+def torchrun(command: Command) -> Step:
+    options = read_options(command.words[1:], switches=TORCHRUN_SWITCHES)
+    context = torchrun_context(options, command.context, Fact(1, "default", key="--nproc_per_node"))
+    return _script(command, options, context)
+
+
+def accelerate(command: Command) -> Step:
+    """Its counts may stand in its file, so they are worked out once that is read: see launch/accelerate.py."""
+    is_hyphenated = command.words[0].text.endswith("-launch")
+    if not is_hyphenated and [word.text for word in command.words[1:2]] != ["launch"]:
+        return None
+    options = read_options(command.words[1 if is_hyphenated else 2 :], switches=_ACCELERATE_SWITCHES)
+    context = started_by("accelerate", command.context, None, None)
+    context = replace(context, launcher_flags=options.flags, unread_launcher=options.unseen is not None)
+    return _script(command, options, context)
+
+
+def deepspeed(command: Command) -> Step:
+    options = read_options(command.words[1:], switches=_DEEPSPEED_SWITCHES)
+    context = command.context
+    processes, nodes = options.fact("num_gpus num_accelerators", count), options.fact("num_nodes", count)
+    if include := options.word("i include"):
+        slots = word_fact(include, "--include", lambda text: [host.partition(":")[2] for host in str(text).split("@")])
+        nodes = restate(slots, len(slots.get([])))
+        if all(listed := slots.get([""])):
+            processes = restate(slots, listed[0].count(",") + 1)
+        if include.text.count(":") == 1 and "@" not in include.text:
+            context = context.exporting({VISIBLE_DEVICES: include.cut(include.text.index(":") + 1)})
+    elif processes is not None or options.has("e exclude"):  # it then numbers the cards itself
+        context = context.exporting({VISIBLE_DEVICES: None})
+    elif not options.has("H hostfile") and (visible := context.variable(VISIBLE_DEVICES, context.commands[-1])):
+        processes = word_fact(visible, VISIBLE_DEVICES, lambda text: str(text).count(",") + 1) if visible.text else None
+    if nodes is None and (unseen := options.word("H hostfile") or options.unseen):
+        nodes = replace(Fact.unknown(reason="the host file lists the nodes"), span=unseen.place)
+    return _script(command, options, started_by("deepspeed", context, processes, nodes))
+
+
+def mpirun(command: Command) -> Step:
+    """Open MPI's and Horovod's options have one dash or two, and some take two values."""
+    words, context = command.words, command.context
+    start = next(
+        (at for at, word in enumerate(words) if re.search(r"(^|/)(python[\d.]*|bash)$|\.(py|sh)$", word.text)), 0
+    )
+    if not start:
+        return None
+    given = {word.text.lstrip("-"): value for word, value in pairwise(words[:start])}
+    total = given.get("np") or given.get("n")
+    spread = (
+        any(name in given for name in ("H", "host", "hosts", "hostfile", "machinefile")) or "job.nodes" in context.facts
+    )
+    processes = word_fact(total, "-np", count) if total and not spread else None
+    for flag, value in pairwise(words[:start]):
+        if flag.text == "-x" and "=" in value.text:
+            name = value.text.partition("=")[0]
+            context = context.exporting({name: value.cut(len(name) + 1)})
+    return command.then(words[start:], started_by("mpirun", context, processes, None))
+
+
+def _script(command: Command, options: Options, context: Context) -> Step:
+    inner = command.then(options.rest, replace(context, python=context.python or command.words[0].text))
+    if options.has("no_python"):
+        return inner
+    return python_module(inner) if options.has("m module") else python_script(inner)
+
+
+def _fixed_count(text: object) -> int:
+    """`2:2` is two. A range, `gpu` and `auto` are settled at launch."""
+    least, _, most = str(text).partition(":")
+    return count(least if most in ("", least) else "")
+
+
+def from_variables(context: Context, launcher: str, place: Word) -> Context:
+    """For the commands that start torchrun themselves, with NNODES and NPROC_PER_NODE."""
+    facts = [
+        word_fact(word, name, count) if (word := context.variable(name, place.span)) else None
+        for name in ("NPROC_PER_NODE", "NNODES")
+    ]
+    return started_by(launcher, context, *facts)

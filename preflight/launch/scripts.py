@@ -1,0 +1,32 @@
+"""Opens a script that a command names."""
+
+import os
+from dataclasses import replace
+
+from preflight.core.document import Document
+from preflight.launch.context import Context
+from preflight.launch.trace import Trace
+from preflight.launch.words import UNKNOWN, Word
+from preflight.sources.errors import UnreadableError
+from preflight.sources.load import format_of, load
+
+
+def text_of(document: Document) -> Word:
+    return Word.of(document.source.text, document.root.span)
+
+
+def open_script(name: Word, context: Context, trace: Trace) -> tuple[Word, Context]:
+    """Its text, and the context with it among the documents. Raises UnreadableError."""
+    if (written := context.written.get(os.path.normpath(name.text))) is not None:
+        if not written.text.strip(UNKNOWN + "\n"):
+            raise UnreadableError("the script makes it")
+        return written, context
+    path, doubt = context.folder.find(name)
+    if path is None:
+        raise UnreadableError("it was not found" if name.known else "only running could tell its path")
+    real = os.path.realpath(path)
+    if real not in trace.read:
+        trace.read[real] = load(path, "env" if format_of(path) == "env" else "shell")
+    document = trace.read[real]
+    documents = context.documents if document in context.documents else (*context.documents, document)
+    return text_of(document), replace(context, documents=documents, doubt=context.doubt or doubt)

@@ -1,0 +1,41 @@
+"""`$(...)` is unknown, save for the ways in which a script finds its own folder, or holds a here-document."""
+
+import os
+import re
+from typing import TYPE_CHECKING
+
+from preflight.launch.words import Word
+from preflight.sources.shell import lexer
+
+if TYPE_CHECKING:
+    from preflight.launch.shell.expansion import Expander
+
+_BETWEEN = re.compile(r"(?:\s|&&|;)*")
+_PATH_COMMAND = re.compile(r"(?:cd|pwd|dirname|realpath|readlink)\b")
+_HERE_DOCUMENT = re.compile(r"""cat[ \t]*<<-?[ \t]*(['"]?)(\w+)\1[ \t\r]*\n(.*?)\n[ \t]*\2\s*\Z""", re.DOTALL)
+
+
+def substitute(shell: "Expander", part: lexer.Part) -> Word:
+    text, place = shell.text.text, shell.place(part)
+    at, end = part.start + (1 if text[part.start] == "`" else 2), part.end - 1
+    if text.startswith("#", at):  # a comment inside a continued command
+        return Word((), place)
+    folder, result = shell.state.context.folder, Word.unknown(place)
+    while (gap := _BETWEEN.match(text, at, end)) and (at := gap.end()) < end:
+        if held := _HERE_DOCUMENT.match(text, at, end):
+            return shell.whole(lexer.here_document(text, *held.span(3), expands=not held[1]))
+        if not _PATH_COMMAND.match(text, at):
+            return Word.unknown(place)
+        command = lexer.simple_command(text[:end], at)
+        name, *words = (shell.whole(raw) for raw in command.words)
+        paths = [word.text for word in words if not word.text.startswith("-")]
+        if not all(word.known and not word.doubt for word in words) or len(paths) != (name.text != "pwd"):
+            return Word.unknown(place)
+        if name.text == "cd":
+            folder = folder.entered(paths[0])
+        elif name.text == "dirname":
+            result = Word.of(os.path.dirname(paths[0].rstrip("/")) or ".", place)
+        else:
+            result = shell.working_folder(folder.entered(paths[0] if paths else "."), place)
+        at = command.end
+    return result

@@ -1,0 +1,38 @@
+"""What following one script or command has found, and the limits that keep it quick."""
+
+from dataclasses import dataclass, field
+
+from preflight.core.document import Document
+from preflight.launch.context import Context, Launch
+
+MOST_STEPS = 300_000  # of commands and of the pieces in their words
+MOST_LAUNCHES = 500
+DEEPEST = 20  # scripts, functions and `bash -c` inside one another
+
+
+class TooLongError(Exception):
+    """The script takes too long to follow. What it had started until then still counts."""
+
+
+@dataclass(eq=False)
+class Trace:
+    launches: list[Launch] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+    read: dict[str, Document] = field(default_factory=dict)  # the scripts that were pulled in, by real path
+    innermost: Context | None = None  # of the last command that was reached
+    steps: int = 0
+    depth: int = 0
+
+    def spend(self, steps: int) -> None:
+        self.steps += steps
+        if self.steps > MOST_STEPS:
+            raise TooLongError(f"it takes more than {MOST_STEPS:,} steps to expand")
+
+    def add(self, launch: Launch) -> None:
+        if len(self.launches) >= MOST_LAUNCHES:
+            raise TooLongError(f"it starts more than {MOST_LAUNCHES} programs")
+        self.launches.append(launch)
+
+    def notice(self, text: str) -> None:
+        if text not in self.notices:
+            self.notices.append(text)

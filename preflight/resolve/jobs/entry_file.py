@@ -1,0 +1,34 @@
+"""Finds the Python file that a command starts, and applies what it sets."""
+
+from contextlib import suppress
+
+from preflight.launch.context import Context, Launch
+from preflight.launch.entry_code import EntryCode, read_entry_code
+from preflight.launch.files import Files
+from preflight.launch.words import Word
+from preflight.sources.errors import UnreadableError
+
+_MODULE_FILES = ("{}.py", "src/{}.py", "{}/__main__.py", "src/{}/__main__.py")
+
+
+def entry_code(launch: Launch, files: Files) -> EntryCode | None:
+    program = launch.program
+    if launch.is_module:
+        names = [Word.of(form.format(program.text.replace(".", "/")), program.span) for form in _MODULE_FILES]
+    else:
+        names = [program] if program.text.endswith(".py") else []
+    for name in names:
+        with suppress(UnreadableError):
+            return read_entry_code(files.add(files.peek_named(name, "python")[0]))
+    return None
+
+
+def with_code(context: Context, code: EntryCode) -> Context:
+    for setting in code.variables:
+        node = setting.value
+        if not setting.if_unset or context.variable(setting.name, node.span) is None:
+            word = (
+                Word.of(node.value, node.span, node.doubt) if isinstance(node.value, str) else Word.unknown(node.span)
+            )
+            context = context.exporting({setting.name: word})
+    return context
