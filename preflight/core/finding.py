@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
 from preflight.core.fact import Fact
+from preflight.core.fix import Fix
 from preflight.core.span import Span
 
 Severity = Literal["note", "warning", "error"]
@@ -21,6 +22,7 @@ class Finding:
     _: KW_ONLY
     at: Sequence[Fact[Any] | Span | None] = ()  # the first that has a place gets the carets; the rest are related
     help: str = ""
+    fix: Fix | None = None
     severity: Severity | None = None  # to report this one more mildly than the rule's others
 
 

@@ -4,6 +4,7 @@ from preflight.core import values
 from preflight.core.document import Problem
 from preflight.core.environment import Environment
 from preflight.core.fact import Fact
+from preflight.core.keys import Keys, NotApplicableError
 from preflight.core.memory import MemoryEstimate
 from preflight.core.sheet import SLOTS, Group, Sheet, Slot
 from preflight.core.units import parse_size
@@ -193,10 +194,19 @@ class Run:
         self.job = Allocation(sheet)
         self.estimate: Fact[MemoryEstimate] = Fact.unknown("model.params")
         self.invalid: list[Problem] = []  # values that the framework's keys cannot take
+        self.configs: dict[str, Keys] = {}  # by framework: the trainer's, and DeepSpeed's or accelerate's beside it
+
+    def keys(self, *frameworks: str) -> Keys:
+        """The settings of the first of these frameworks that the run uses. With none, the rule does not apply."""
+        for framework in frameworks:
+            if framework in self.configs:
+                return self.configs[framework]
+        raise NotApplicableError
 
     def with_facts(self, changes: dict[str, object]) -> "Run":
         """The run as it would be with other values."""
         twin = Run(self.dialect, self.env, self.sheet.copy())
+        twin.configs = self.configs
         for name, value in changes.items():
             twin.sheet[name] = Fact(value, "set")
         return twin

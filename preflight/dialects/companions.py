@@ -14,6 +14,7 @@ def read_companions(reader: Reader) -> None:
         return
     launcher = reader.of(job.accelerate) if job.accelerate is not None else None
     if launcher is not None:
+        launcher.offer_keys(accelerate.DIALECT.name)
         accelerate.read_precision(launcher)
     if reader.document.has("zero_optimization"):  # the config is handed to DeepSpeed whole, as in GPT-NeoX
         deepspeed.read(reader)

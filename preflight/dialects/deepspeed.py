@@ -50,6 +50,7 @@ def recognises(document: Document) -> bool:
 
 
 def read(reader: Reader) -> None:
+    reader.offer_keys("deepspeed")
     run = reader.run
     for name, key, parse in KEYS:
         lay_over(run, name, lenient(reader).get(key, parse))

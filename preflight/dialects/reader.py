@@ -7,8 +7,9 @@ from functools import cached_property
 from pathlib import PurePath
 from typing import Any, TypeVar
 
-from preflight.core.document import Computed, Document, Node, Problem
+from preflight.core.document import Document, Node, Problem
 from preflight.core.fact import Fact
+from preflight.core.keys import NO_DEFAULT, Keys, advised_key, is_settled_later, node_fact
 from preflight.core.machine import Packages
 from preflight.core.run import Run
 from preflight.core.sheet import SLOTS
@@ -17,14 +18,12 @@ from preflight.launch.job import Job
 
 T = TypeVar("T")
 
-NO_DEFAULT: Any = object()
 LORA_WORDS = r"(?<![a-z])(q?[ld]ora|peft|adapters?)(?![a-z])"
 QUANTIZATION_WORDS = r"quant|bnb|qlora|bits?$"
 FROZEN_WORDS = r"freez|frozen|spectrum|trainable|(prefix|prompt|p)_?tuning|pre_seq_len|virtual_tokens|probe"
 SHRINKING_BATCH_WORDS = r"auto_(find|scale)_batch|auto_?batch"
 
 _REFERENCE = re.compile(r"\$\{([\w.-]+)\}")
-_PLACEHOLDER = re.compile(r"|auto|none|null|\?\?\?|<.*>|.*(\$[{(\w]|\{\{).*", re.IGNORECASE | re.DOTALL)
 _OFF = ("false", "none", "0", "", "no", "[]", "{}")
 _LONGEST_CHAIN = 10
 
@@ -50,6 +49,10 @@ class Reader:
         """A reader of another of the run's files."""
         return Reader(document, self.run, self.packages, self.job)
 
+    def offer_keys(self, framework: str) -> None:
+        """Let rules read this document as `run.keys(framework)`."""
+        self.run.configs[framework] = Keys(self.document, self.job.unread_config or self.job.unread_flags)
+
     def linked(self, spellings: str, format: str | None = None) -> "Reader | None":
         """A reader of the table at the first of the keys that is present, or of the file that it names.
 
@@ -60,27 +63,18 @@ class Reader:
                 continue
             if node.children:
                 return self.of(replace(self.document, root=node))
-            if isinstance(node.value, str) and not _PLACEHOLDER.fullmatch(node.value.strip()):
+            if isinstance(node.value, str) and not is_settled_later(node):
                 document = self.job.files.open(node.value, node.span, format)
                 return None if document is None else self.of(document)
         return None
 
     def fact(self, key: str, node: Node, parse: Parser[T], *, complain: bool = False) -> Fact[T]:
-        """A node's value. One that cannot be read is unknown, and keeps its place so that no default fills it."""
-        key = node.spelling or key
-        value = self._follow(node).plain()
-        if isinstance(value, Computed) or (isinstance(value, str) and _PLACEHOLDER.fullmatch(value.strip())):
-            reason = f"`{key}` is settled at launch"
-            if str(value).lower() not in ("none", "null"):
-                return replace(Fact.unknown(reason=reason, key=key), span=node.span)
-            value = None
-        try:
-            fact = Fact(parse(value), "written", node.span, key)
-            return fact.assumed(node.doubt) if node.doubt else fact
-        except ValueError as error:
-            if complain and value is not None:
-                self.run.invalid.append(Problem(f"`{key}`: {error}", node.span))
-            return replace(Fact.unknown(reason=f"`{key}`: {error}", key=key), span=node.span)
+        """A node's value. `complain` reports one that the key cannot take."""
+        meant = self._follow(node)
+        fact = node_fact(key, replace(node, value=meant.value), parse)
+        if complain and not fact.known and meant.value is not None and not is_settled_later(meant):
+            self.run.invalid.append(Problem(fact.reason, node.span))
+        return fact
 
     def get(self, spellings: str, parse: Parser[T], default: T = NO_DEFAULT) -> Fact[T]:
         """The first of the keys that is present, or else the framework's default. A null counts as absent."""
@@ -88,7 +82,7 @@ class Reader:
         for key in keys:
             if (node := self.document.find(key)) is not None and node.value is not None:
                 return self.fact(key, node, parse, complain=True)
-        advised = f"--{keys[0]}" if self.document.format == "flags" and self._has_dashes else keys[0]
+        advised = advised_key(self.document, keys[0])
         return Fact.unknown(key=advised) if default is NO_DEFAULT else Fact(default, "default", key=advised)
 
     def apply(self, table: Iterable[Key]) -> None:
@@ -108,10 +102,6 @@ class Reader:
             texts = (value for _, value in self._switched_on if isinstance(value, str))
             names += [text for text in texts if re.fullmatch(r"[\w.]+", text)]  # as in `method: lora`
         return any(re.search(words, name.lower()) for name in names)
-
-    @cached_property
-    def _has_dashes(self) -> bool:
-        return any((node.spelling or "").startswith("--") for _, node in self.document.root.walk())
 
     @cached_property
     def _switched_on(self) -> list[tuple[str, object]]:

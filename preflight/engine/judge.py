@@ -7,6 +7,7 @@ from preflight.core.document import Document
 from preflight.core.environment import Environment
 from preflight.core.fact import Fact, UnknownFactError, watch_assumptions
 from preflight.core.finding import SEVERITIES, Finding, milder
+from preflight.core.keys import NotApplicableError
 from preflight.core.machine import Machine
 from preflight.core.overlap import Member, Overlap
 from preflight.core.rule import Rule
@@ -67,6 +68,8 @@ def _apply_rules(entry: Entry, subjects: dict[type, Sequence[object]], report: R
                     else:
                         found.append(finding)
                 report.rules_run.add(rule.name)
+            except NotApplicableError:
+                continue
             except UnknownFactError as unknown:
                 report.not_checked.append(NotChecked(rule.name, entry.name, unknown.needs))
             except Exception as error:  # one rule's bug must not lose the others' findings
@@ -82,7 +85,7 @@ def _findings(rule: Rule, arguments: list[object], entry: Entry) -> list[Reporte
         try:
             for finding in rule.function(*arguments):  # each rests on what had been read by the time it was yielded
                 results.append(_describe(rule, finding, list(assumed), entry))
-        except UnknownFactError:
+        except (UnknownFactError, NotApplicableError):
             if not results:
                 raise
     return results

@@ -1,5 +1,6 @@
 """`preflight show`: the facts as read."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -30,7 +31,10 @@ def facts_text(entry: Entry, entries: Sequence[Entry]) -> str:
     beside = [str(other.number) for other in overlapping(entry, entries)]
     kind += f", at the same time as run {', '.join(beside)}" if beside else ""
     heading = style(printable(f"{entry.title}: {kind}, target {entry.machine.label}"), bold=True)
-    unread = [(fact.name, "unknown", fact.reason) for fact in entry.run.sheet.unknown() if fact.reason]
+    by_reason: dict[str, list[str]] = defaultdict(list)
+    for fact in entry.run.sheet.unknown():
+        by_reason[fact.reason].append(fact.name)
+    unread = [(f"unknown: {', '.join(names)} ({reason})",) for reason, names in by_reason.items() if reason]
     return "\n".join([heading, *fact_table(facts_of(entry)), *table(unread)])
 
 

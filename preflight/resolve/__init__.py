@@ -41,6 +41,7 @@ def resolve(
                 run.sheet.pin(name, reader.fact(key, node, SLOTS[name].parse, complain=True))
         if loader := DIALECTS[dialect].loader:
             reader.defaults({"config.loader": loader.name} if job.config.format == "yaml" else {})
+        reader.offer_keys(dialect)
         DIALECTS[dialect].read(reader)
         _doubt_defaults(run, job)
         read_companions(reader)
@@ -61,9 +62,9 @@ def resolve(
 def _doubt_defaults(run: Run, job: Job) -> None:
     """A key that is absent means a default only where we have seen all that could set it."""
     is_own_parser = job.config is not None and job.config.format == "flags" and run.dialect == "generic"
-    if job.unread_config or is_own_parser:
-        forget_defaults(run, job.unread_config or "the trainer's own defaults were not read")
-    elif job.unread_flags:
+    if job.unread_config:
+        forget_defaults(run, job.unread_config)
+    elif doubt := job.unread_flags or ("the trainer's own defaults were not read" if is_own_parser else ""):
         for fact in list(run.sheet.known()):
             if fact.span is None and fact.firm:
-                run.sheet[fact.name] = fact.assumed(job.unread_flags)
+                run.sheet[fact.name] = fact.assumed(doubt)

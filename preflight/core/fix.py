@@ -1,0 +1,44 @@
+"""What `--fix` would change. A rule says what it wants; the engine works out the text for the file's format."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from preflight.core.fact import Fact
+from preflight.core.span import Span
+
+
+@dataclass(frozen=True, eq=False)
+class SetValue:
+    """Give a key, a flag or a variable this value. One that is not written yet is added, under `fact.key`."""
+
+    fact: Fact[Any]
+    value: object
+
+
+@dataclass(frozen=True)
+class RemoveKey:
+    """Take out a key, a flag or a variable, with its value."""
+
+    key: Span
+    value: Span
+
+
+@dataclass(frozen=True)
+class ReplaceText:
+    span: Span
+    text: str
+
+
+Edit = SetValue | RemoveKey | ReplaceText
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Fix:
+    """Edits that are made together or not at all. A safe fix leaves the run's numerics as they were."""
+
+    edits: tuple[Edit, ...]
+    safe: bool
+
+    def __init__(self, *edits: Edit, safe: bool) -> None:
+        object.__setattr__(self, "edits", edits)
+        object.__setattr__(self, "safe", safe)

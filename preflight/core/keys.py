@@ -1,0 +1,71 @@
+"""A config's own keys as facts, for dialects and for the rules that only one framework needs."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from preflight.core.document import Computed, Document, KeyPath, Node
+from preflight.core.fact import Fact
+from preflight.core.values import Parser
+
+T = TypeVar("T")
+
+NO_DEFAULT: Any = object()
+PLACEHOLDER = re.compile(r"|auto|none|null|\?\?\?|<.*>|.*(\$[{(\w]|\{\{).*", re.IGNORECASE | re.DOTALL)
+
+
+class NotApplicableError(Exception):
+    """A rule asked for the keys of another framework. The engine passes over it in silence."""
+
+
+def is_settled_later(node: Node) -> bool:
+    value = node.value
+    return isinstance(value, Computed) or (isinstance(value, str) and bool(PLACEHOLDER.fullmatch(value.strip())))
+
+
+def node_fact(key: str, node: Node, parse: Parser[T]) -> Fact[T]:
+    """A value that cannot be read is unknown, and keeps its place so that no default fills it."""
+    key, value = node.spelling or key, node.plain()
+    if is_settled_later(node):
+        if str(value).lower() not in ("none", "null"):
+            return replace(Fact.unknown(reason=f"`{key}` is settled at launch", key=key), span=node.span)
+        value = None
+    try:
+        fact = Fact(parse(value), "written", node.span, key)
+    except ValueError as error:
+        return replace(Fact.unknown(reason=f"`{key}`: {error}", key=key), span=node.span)
+    return fact.assumed(node.doubt) if node.doubt else fact
+
+
+def advised_key(document: Document, key: str) -> str:
+    """How this user would write a key that is absent."""
+    has_dashes = document.format == "flags" and any(
+        (node.spelling or "").startswith("--") for _, node in document.root.walk()
+    )
+    return f"--{key}" if has_dashes else key
+
+
+def _as_written(raw: object) -> Any:
+    return raw
+
+
+@dataclass(frozen=True, eq=False)
+class Keys:
+    """One framework's settings as it will see them: its files merged, with the flags over them."""
+
+    document: Document
+    unseen: str = ""  # why a key that is absent here may be set all the same
+
+    def get(self, spellings: str, parse: Parser[T] = _as_written, default: T = NO_DEFAULT) -> Fact[T]:
+        """The first of the dotted keys that is present, or else the default. A null counts as absent."""
+        keys = spellings.split()
+        for key in keys:
+            if (node := self.document.find(key)) is not None and node.value is not None:
+                return replace(node_fact(key, node, parse), name=key)
+        fact = Fact(default, None if default is NO_DEFAULT else "default", name=keys[0])
+        fact = replace(fact, key=advised_key(self.document, keys[0]))
+        return fact.assumed(self.unseen) if self.unseen else fact
+
+    def __iter__(self) -> Iterator[tuple[KeyPath, Node]]:
+        return self.document.root.walk()
