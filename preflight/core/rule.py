@@ -54,7 +54,7 @@ def rule(severity: Severity) -> Callable[[Callable[..., Findings]], Rule]:
                 f"{function.__name__}: annotate the first parameter as Document, Environment, Run, Overlap or Trial, "
                 "and any other as Run or Machine"
             )
-        family = function.__module__.rpartition(".")[2]
+        family = function.__module__.split(".")[1 if function.__module__.startswith("preflight_rules.") else -1]
         return Rule(function.__name__.replace("_", "-"), family.replace("_", "-"), severity, kinds, function)
 
     return make

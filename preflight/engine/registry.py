@@ -6,6 +6,7 @@ from functools import cache
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
+from pkgutil import walk_packages
 from types import ModuleType
 
 from preflight.core.errors import PreflightError, did_you_mean
@@ -35,7 +36,7 @@ def expand(selector: str, rules: dict[str, Rule]) -> set[str]:
 
 @cache
 def _built_in() -> dict[str, Rule]:
-    modules = (import_module(f"{_PACK}.{family}") for family in import_module(_PACK).FAMILIES)
+    modules = (import_module(found.name) for found in walk_packages(import_module(_PACK).__path__, f"{_PACK}."))
     return {rule.name: rule for module in modules for rule in _rules_in(module)}
 
 
