@@ -60,6 +60,8 @@ class Schedule(Group):
     prefix = "schedule"
     steps = Slot(count, "the run's length in steps")
     epochs = Slot(number, "the run's length in epochs")
+    seconds = Slot(values.duration, "the time after which the trainer stops itself")
+    step_seconds = Slot(number, "the measured seconds of one step")
     warmup_steps = Slot(whole, "the warm-up in steps")
     warmup_ratio = Slot(fraction, "the warm-up as a share of the run")
 
@@ -89,6 +91,11 @@ class Data(Group):
     pad_multiple = Slot(optional(count), "the multiple that lengths are padded to")
     image_size = Slot(count, "the side of an image in pixels")
     workers = Slot(whole, "the loader workers of one process")
+    prefetch = Slot(whole, "the batches that each worker loads ahead")
+    persistent = Slot(flag, "whether workers are kept between epochs")
+    cached = Slot(flag, "whether the decoded dataset is kept in RAM")
+    rows = Slot(count, "the rows in the training set")
+    file_size = Slot(parse_size, "the size of the largest data file, where a worker reads one whole")
 
 
 class Precision(Group):
@@ -143,8 +150,10 @@ class Checkpoint(Group):
     enabled = Slot(flag, "whether checkpoints are saved during the run")
     interval = Slot(optional(count), "the steps between checkpoints")
     interval_epochs = Slot(count, "the epochs between checkpoints")
+    interval_seconds = Slot(values.duration, "the time between checkpoints")
     at_end = Slot(flag, "whether the last step is saved regardless")
     keep = Slot(optional(count), "the most checkpoints kept")
+    weights_only = Slot(flag, "whether checkpoints leave out the optimizer's state")
     dir = Slot(text, "the checkpoint folder")
     location = Slot(text, "the checkpoint folder as an absolute path")
     uploaded = Slot(flag, "whether checkpoints are copied off the machine")

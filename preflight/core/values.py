@@ -10,6 +10,7 @@ Parser = Callable[[object], T]
 
 # Above any real count, and low enough that products of counts stay within a float.
 _LARGEST = 1e18
+_SECONDS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
 
@@ -44,6 +45,19 @@ def fraction(raw: object) -> float:
     if (value := number(raw)) > 1:
         raise ValueError("expected a number from 0 to 1")
     return value
+
+
+def duration(raw: object) -> int:
+    """Seconds, from a number of them, `DD:HH:MM:SS`, or the arguments of a timedelta."""
+    if isinstance(raw, dict) and raw.keys() <= _SECONDS.keys():
+        return count(round(sum(number(amount) * _SECONDS[unit] for unit, amount in raw.items())))
+    if len(parts := str(raw).split(":")) == len(_SECONDS):
+        return duration(dict(zip(_SECONDS, parts, strict=True)))
+    return count(round(number(raw)))
+
+
+def duration_in(unit: str) -> Parser[int]:
+    return lambda raw: duration({unit: raw})
 
 
 def flag(raw: object) -> bool:

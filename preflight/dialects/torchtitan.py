@@ -27,6 +27,7 @@ KEYS = (
     Key("batch.micro", "training.local_batch_size training.batch_size", 8),
     Key("data.seq_len", "training.seq_len", 2048),
     Key("data.workers", "training.dataloader.num_workers", 0),
+    Key("data.prefetch", "training.dataloader.prefetch_factor"),
     Key("schedule.steps", "training.steps", 10_000),
     Key("schedule.warmup_steps", "lr_scheduler.warmup_steps training.warmup_steps", 200),
     Key("optim.name", "optimizer.name", "adamw"),

@@ -19,6 +19,7 @@ KEYS = (
     Key("schedule.epochs", "epochs", 100),
     Key("data.image_size", "imgsz", 640, lambda raw: max(map(values.count, yolo.devices(raw)))),
     Key("data.workers", "workers", 8),
+    Key("data.cached", "cache", False, yolo.is_in_ram),
 )
 
 # Keys that YOLOv5's hyperparameter files lack, and keys that only they have.
@@ -62,6 +63,7 @@ def read(reader: Reader) -> None:
     yolo.read_checkpoints(reader, reader.get("save", values.flag, True))
     if (hours := reader.get("time", values.number)).get(0):
         run.schedule.epochs = Fact.unknown(reason=f"{hours.spelling} sets the run's length in hours")
+        run.schedule.seconds = restate(hours, round(hours.value * 3600))
     if run.hardware.device.get("cuda") != "cuda":
         run.data.workers = derive(lambda _: 0, run.hardware.device)
 

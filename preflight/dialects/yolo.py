@@ -119,6 +119,10 @@ def is_on(raw: object) -> bool:
     return str(raw).lower() not in ("0", "0.0", "[0]", "['0']", "[]", "false")
 
 
+def is_in_ram(cache: object) -> bool:
+    return str(cache).lower() in ("true", "ram")
+
+
 def doubt_facts(reader: Reader, origins: tuple[str, ...], reason: str) -> None:
     """Something that was not read may set the run's arguments otherwise."""
     sheet = reader.run.sheet

@@ -30,6 +30,7 @@ KEYS = (
     Key("model.frozen", "freeze", False, yolo.is_on),
     Key("schedule.epochs", "epochs"),
     Key("data.workers", "workers", 8),
+    Key("data.cached", "cache", False, yolo.is_in_ram),
 )
 
 

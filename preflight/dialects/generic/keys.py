@@ -44,6 +44,11 @@ def _batches(raw: object) -> int:
     return int(match[1])
 
 
+def _days_to_seconds(raw: object) -> int:
+    """A bare number does not say its unit."""
+    return values.duration(raw if ":" in str(raw) else None)
+
+
 def _published_model(raw: object) -> str:
     """Under a vague key, a path may as well be where the model is saved."""
     if isinstance(raw, str) and not re.search(r"\.[a-z]{2,11}$", raw) and (find_model(raw) or size_in_name(raw)):
@@ -88,6 +93,16 @@ _MICRO = r"(device_|ppo_)?(train_)?micro_?(train_)?(batch(_?size)?|bsz?)"
 _DEGREE = r"(_model)?_parallel(ism)?(_size|_degree|_dim)?"
 _PARALLEL = r"parallel|parallelism|distributed|"
 _SAVED = r"(checkpoints?|ckpts?|saves)"
+_TIME_UNITS = {"seconds": r"(seconds|secs?)", "minutes": r"(minutes|mins?)", "hours": r"(hours|hrs)"}
+_BY_THE_CLOCK = (
+    (
+        "checkpoint.interval_seconds",
+        r"(save|checkpoints?|ckpt)(_checkpoints?)?(_time)?(_(every|interval|freq))?(_n)?",
+        None,
+    ),
+    ("checkpoint.interval_seconds", r"(every|interval)(_n)?", SAVING),
+    ("schedule.seconds", r"exit_duration_in|max_(train(ing)?|run)(_?time)?|stop_time", None),
+)
 
 SPELLINGS = (
     Spelling("model.name", r"(pretrained_|actor_)?model_(name|id)_or_path"),
@@ -155,6 +170,10 @@ SPELLINGS = (
     Spelling("data.pad_multiple", r"pad_to_multiple(_of)?"),
     Spelling("data.workers", rf"((data_?)?loader_)?(num|n)_(data_)?workers?(_{_PER_DEVICE})?|data_?loader_workers"),
     Spelling("data.workers", rf"workers(_{_PER_DEVICE})?", f"{DATA}|{TRAINING}|"),
+    Spelling("data.workers", r"(n|num)_cpus?", f"{DATA}|"),
+    Spelling("data.prefetch", r"(data_?loader_)?prefetch_factor"),
+    Spelling("data.persistent", r"(data_?loader_)?persistent_workers"),
+    Spelling("data.rows", r"(n|num)_train(ing)?_(examples|images)|train_num_samples|dataset_size"),
     Spelling("data.image_size", r"(train_)?(image|img)_(size|res|resolution)|imgsz"),
     Spelling("data.image_size", r"resolution|crop_size|gt_size", f"{DATA}|{TRAINING}|"),
     Spelling("precision.compute", r"(mixed_)?precision|(amp|compute|autocast)_dtype"),
@@ -183,6 +202,12 @@ SPELLINGS = (
     Spelling("checkpoint.interval", rf"(save|checkpoint|ckpt)_(every|interval|freq|frequency)_(n_)?{_STEP}"),
     Spelling("checkpoint.interval", rf"(save|checkpoint|checkpointing|ckpt)_(per_)?{_STEP}"),
     Spelling("checkpoint.interval", rf"(every|interval)_(n_)?(train_)?{_STEP}", SAVING),
+    *(
+        Spelling(fact, rf"({names})_{written}", within, values.duration_in(unit))
+        for fact, names, within in _BY_THE_CLOCK
+        for unit, written in _TIME_UNITS.items()
+    ),
+    Spelling("schedule.seconds", r"max_time|checkpoint_must_save_by", parse=_days_to_seconds),
     Spelling("checkpoint.keep", rf"(save|{_SAVED})_total_limit|keep_interval_updates|num_ckpt_keep", parse=_kept),
     Spelling("checkpoint.keep", rf"(save_)?(max|num)_((step_)?{_SAVED}_)?to_keep|max_{_SAVED}(_num)?", parse=_kept),
     Spelling("checkpoint.keep", rf"keep_(last|latest)(_[nk])?(_{_SAVED})?|keep_checkpoint", parse=_kept),

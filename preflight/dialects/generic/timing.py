@@ -55,7 +55,7 @@ def _saving(search: Search) -> None:
     if strategy.get("steps") != "steps":
         run.checkpoint.interval = restate(strategy, None)
         run.checkpoint.enabled = restate(strategy, strategy.value not in ("no", "false"))
-    for period in (interval, run.checkpoint.interval_epochs):
+    for period in (interval, run.checkpoint.interval_epochs, run.checkpoint.interval_seconds):
         if period.known:
             run.sheet.fill("checkpoint.enabled", restate(period, True))
     uploads = search.find(r"push_to_hub|remote_save_folder|upload_checkpoints?", switched_on)

@@ -45,8 +45,11 @@ KEYS = (
     Key("optim.eps", "adam_epsilon", 1e-8),
     Key("schedule.epochs", "num_train_epochs num_epochs", parse=number_or_off),
     Key("data.workers", "dataloader_num_workers"),
+    Key("data.prefetch", "dataloader_prefetch_factor"),
+    Key("data.persistent", "dataloader_persistent_workers"),
     Key("checkpoint.dir", "output_dir"),
     Key("checkpoint.keep", "save_total_limit", parse=limit),
+    Key("checkpoint.weights_only", "save_only_model", False),
     Key("checkpoint.uploaded", "push_to_hub", False),
     Key("checkpoint.resume", "resume_from_checkpoint", False, is_given),
 )

@@ -10,6 +10,7 @@ from preflight.core.tree import put
 from preflight.dialects.lightning.layout import class_name
 from preflight.dialects.lightning.trainer import USUAL, unread
 from preflight.dialects.reader import Reader
+from preflight.dialects.switches import lenient
 
 _ARGUMENTS = "ModelCheckpoint"
 _SAVER_KEYS = frozenset({"dirpath", "save_top_k", "save_last", "every_n_train_steps", "every_n_epochs"})
@@ -74,6 +75,8 @@ def _read_savers(savers: list[Reader]) -> None:
         by_epochs: Fact[int] = _get(saver, "every_n_epochs", values.whole)
         by_time = _get(saver, "train_time_interval", bool)
         timed = timed or by_time.span is not None
+        if by_time.span and len(savers) == 1:
+            checkpoint.interval_seconds = _get(lenient(saver), "train_time_interval", values.duration)
         for found, cadence in ((steps, by_steps), (epochs, by_epochs)):
             if cadence.span and cadence.get(1) != 0:
                 found.append(cadence)

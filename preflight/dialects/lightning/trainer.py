@@ -9,6 +9,7 @@ from preflight.core.document import Node
 from preflight.core.fact import Fact, assume, restate
 from preflight.dialects.lightning.layout import class_name
 from preflight.dialects.reader import Reader
+from preflight.dialects.switches import lenient
 
 # Of Lightning 2, then the commonest of those that it removed.
 ARGUMENTS = frozenset(
@@ -69,6 +70,7 @@ def _read_length(reader: Reader) -> None:
         reader.run.schedule.steps = reader.run.schedule.epochs = unread(node, "")
     for (name, key), node in nodes.items():
         reader.run.sheet[name] = reader.fact(key, node, values.count)
+    reader.run.schedule.seconds = lenient(reader).get("trainer.max_time", values.duration)
 
 
 def _read_devices(reader: Reader) -> None:
