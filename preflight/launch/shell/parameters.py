@@ -53,7 +53,7 @@ def expand_parameter(shell: "Expander", part: Part) -> list[Word]:
     if head is None or (head.end() < end and not sign):
         return [Word.unknown(place)]
     prefix, name, subscript = head.groups()
-    is_list = name in ("@", "*") or subscript in ("@", "*")
+    is_list = name in ("@", "*", "#") or subscript in ("@", "*")
     variable = _variable(shell, name, place)
     if prefix == "!" and not is_list:
         target = variable and variable.items.get("0")
@@ -71,7 +71,7 @@ def expand_parameter(shell: "Expander", part: Part) -> list[Word]:
     elif sign:
         words = _edited(shell, words, sign, end, place, first=int(name in "@*") if is_list else None)
     if prefix == "#" or name == "#":
-        return [_length(words, place, of_list=is_list or name == "#")]
+        return [_length(words, place, of_list=is_list)]
     if is_list and "*" not in (name, subscript):
         return words
     return [joined(words)] if words else [Word((), place)]
