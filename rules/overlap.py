@@ -1,5 +1,6 @@
 """Runs that one script starts at the same time."""
 
+import re
 from collections import defaultdict
 
 from preflight import Finding, Findings, Overlap, rule
@@ -9,6 +10,7 @@ from preflight.core.units import show_size
 from preflight.machine.visible import VISIBLE_DEVICES
 
 _RANK_VARIABLES = ("LOCAL_RANK", "RANK")
+_PICKS_A_GPU = re.compile(r"(gpu|device|cuda)(s|_?ids?|_?index|_?num|_?devices?)?|(local_)?rank")
 
 
 def _cards(member: Member) -> list[str]:
@@ -16,6 +18,9 @@ def _cards(member: Member) -> list[str]:
     run = member.run
     if any(run.env.get(name).span for name in _RANK_VARIABLES):  # one process of several, which picks its own
         return []
+    picks = (node for path, node in run.keys(run.dialect) if _PICKS_A_GPU.fullmatch(path[-1]))
+    if not run.hardware.index.known and any(re.search(r"\d", str(node.plain())) for node in picks):
+        return []  # by a key whose meaning we do not know
     listed = run.env.get(VISIBLE_DEVICES).value
     if index := run.hardware.index.get(0):
         return [listed.split(",")[index]] if listed and listed.count(",") >= index else [str(index)]

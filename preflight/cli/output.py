@@ -26,6 +26,6 @@ def say_report(
 ) -> None:
     lines = [text.finding_text(finding, way_past(finding)) for finding in text.distinct(report)]
     lines += [before_summary + "\n"] if before_summary else []
-    lines += map(text.notice_text, report.notices)
+    lines += text.notices_text(report.notices, verbose=verbose)
     lines += text.not_checked_text(report) if verbose else []
     say("\n".join([*lines, text.summary(report)]), err=err)

@@ -39,7 +39,8 @@ def recognises(document: Document) -> bool:
         return True
     document = _spelled_out(document)
     settings = {key: node.value for key, node in document.root.children.items()}
-    if not settings.keys() & _TRAINING_FLAGS:
+    # val.py takes the same flags, but a command is offered here only if its program may train.
+    if document.format != "flags" and not settings.keys() & _TRAINING_FLAGS:
         return False
     if document.has("noautoanchor") and document.has("weights", "cfg", "hyp"):
         return True

@@ -1,7 +1,7 @@
 """From the paths that were named to the entries to judge."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from preflight.engine.discovery import Candidate, candidates
@@ -10,6 +10,8 @@ from preflight.engine.finding_runs import Found, find_runs
 from preflight.engine.workspace import Workspace
 from preflight.sources.errors import UnreadableError
 from preflight.sources.load import format_of
+
+_File = tuple[Found, list[Entry]]
 
 
 def collect(workspace: Workspace, paths: Sequence[str], notices: list[str]) -> Iterator[list[Entry]]:
@@ -21,10 +23,13 @@ def collect(workspace: Workspace, paths: Sequence[str], notices: list[str]) -> I
     env_files = [*(item.path for item in beside), *options.env_files]
     others = [item for item in items if item not in beside]
     any_run = False
-    for found in _own_runs(_found(workspace, others, env_files, notices), all(item.named for item in others)):
+    files: Iterable[_File] = (
+        (found, _entries(workspace, found)) for found in _found(workspace, others, env_files, notices)
+    )
+    for found, entries in files if all(item.named for item in others) else _own_runs(list(files)):
         any_run |= format_of(found.item.path) != "env"
         notices += found.notices
-        yield _entries(workspace, found)
+        yield entries
     if not any_run:
         yield from (_entries(workspace, found) for found in _found(workspace, beside, (), notices))
 
@@ -40,17 +45,13 @@ def _found(
                 notices.append(f"{item.path} was not checked: {error}")
 
 
-def _own_runs(found: Iterator[Found], all_named: bool) -> Iterator[Found]:
+def _own_runs(files: list[_File]) -> list[_File]:
     """In a folder, a file that another pulls in is no run of its own, nor is a script that trains nothing."""
-    if all_named:
-        yield from found
-        return
-    everything = list(found)
-    busy = [each for each in everything if each.item.named or not each.is_idle_script]
-    pulled = {os.path.realpath(each.item.path): each.pulled_in() for each in busy}
+    busy = [found for found, _ in files if found.item.named or not found.is_idle_script]
+    pulled = {os.path.realpath(found.item.path): found.pulled_in() for found in busy}
     parts = {part for whole, parts in pulled.items() for part in parts if not _is_above(part, whole, pulled)}
-    own = [each for each in busy if each.item.named or os.path.realpath(each.item.path) not in parts]
-    yield from own or everything
+    own = {found for found in busy if found.item.named or os.path.realpath(found.item.path) not in parts}
+    return [file for file in files if file[0] in own] or files
 
 
 def _is_above(part: str, whole: str, pulled: dict[str, set[str]]) -> bool:

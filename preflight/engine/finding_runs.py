@@ -31,7 +31,7 @@ class Found:
     is_idle_script: bool = False  # a script in which no training was found
 
     def pulled_in(self) -> set[str]:
-        """The real paths of the other files that these runs are made of."""
+        """The real paths of the other files of these runs. Dialects open some, so ask once they have read."""
         jobs = [reading.job for reading in self.readings]
         scripts = {document.source.name for job in jobs if job.context for document in job.context.documents}
         paths = {*map(os.path.realpath, scripts), *(path for job in jobs for path in job.files.read)}

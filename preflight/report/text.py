@@ -2,7 +2,7 @@
 
 import textwrap
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from click import style
 
@@ -15,6 +15,7 @@ from preflight.report.safe_text import printable
 
 COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 _WIDTH = 110
+_SHOWN_NOTICES = 5
 
 
 def distinct(report: Report) -> list[Reported]:
@@ -40,6 +41,14 @@ def finding_text(finding: Reported, way_past: str = "") -> str:
 
 def notice_text(notice: str) -> str:
     return f"{style('notice:', bold=True)} {printable(notice)}"
+
+
+def notices_text(notices: Sequence[str], *, verbose: bool) -> list[str]:
+    """A large folder has hundreds, which would bury the findings."""
+    if verbose or len(notices) <= 2 * _SHOWN_NOTICES:
+        return [notice_text(notice) for notice in notices]
+    rest = f"and {len(notices) - _SHOWN_NOTICES} more like these; --verbose lists them"
+    return [notice_text(notice) for notice in (*notices[:_SHOWN_NOTICES], rest)]
 
 
 def not_checked_text(report: Report) -> Iterator[str]:

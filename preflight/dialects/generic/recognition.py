@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from pathlib import PurePath
 
+from preflight.dialects.hf import only_predicts
 from preflight.core.document import Document
 from preflight.dialects.generic.keys import TRAINING
 from preflight.dialects.generic.leaves import Leaf, leaves_of, unwrapped
@@ -56,6 +57,8 @@ def _is_for_other_use(document: Document, leaves: list[Leaf]) -> bool:
     """A trainer often evaluates with the config that it trains with, and one switch or a few keys over it."""
     switched_on = [leaf for leaf in leaves if str(leaf.node.value).lower() == "true"]
     if any(_NO_TRAINING.fullmatch(leaf.name) for leaf in switched_on):
+        return True
+    if only_predicts(document):
         return True
     if any(
         leaf.key in ("mode", "stage") and re.fullmatch(f"{_OTHER_USE}|test", str(leaf.node.value)) for leaf in leaves

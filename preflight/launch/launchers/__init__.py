@@ -60,6 +60,7 @@ _INERT = re.compile(
     r"huggingface-cli|wandb|pip[\dx]?|apt(-get)?|yum|brew|make|pytest|ruff|nvidia-smi|scontrol|squeue|scancel|ps|vim?"
 )
 _STARTS_TRAINING = re.compile(rf"{PYTHON.pattern}|torchrun|accelerate|deepspeed|llamafactory-cli|axolotl")
+_PYTHON_FILE = re.compile(r".+\.py")
 
 
 def peel(command: Command) -> Step:
@@ -86,7 +87,9 @@ def submitted(launch: Launch) -> Step:
     after = next((at + 1 for at, word in enumerate(words) if word.text == "--"), None if is_python else 0)
     if after is None:
         return None
-    start = next((at for at in range(after, len(words) - 1) if _STARTS_TRAINING.fullmatch(base_name(words[at]))), None)
+    starts = (_STARTS_TRAINING, _PYTHON_FILE) if after else (_STARTS_TRAINING,)
+    names = ((at, base_name(words[at])) for at in range(after, len(words) - 1))
+    start = next((at for at, name in names if any(pattern.fullmatch(name) for pattern in starts)), None)
     if start is None:
         return None
     name = launch.program.shown

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from preflight.core.document import Document
 from preflight.launch.files import Files, Unread
@@ -11,7 +12,6 @@ from preflight.resolve.compose.hydra import compose_hydra
 from preflight.resolve.compose.includes import has_includes, with_includes
 from preflight.resolve.compose.interpolation import interpolate
 from preflight.resolve.compose.opener import Opener, extent
-from preflight.resolve.compose.switches import start_of
 from preflight.sources.errors import MAX_DEPTH, too_deep
 
 __all__ = ["compose", "interpolate", "pulls_in_files"]
@@ -22,10 +22,14 @@ def pulls_in_files(document: Document) -> bool:
     return bool(entries_of(document)) or has_includes(document)
 
 
-def compose(document: Document, files: Files, flags: Sequence[Flag] = ()) -> tuple[Document, list[Flag]]:
-    """The document with all that it pulls in, and the flags that are left once those that choose a file are used up."""
+def compose(
+    document: Document, files: Files, flags: Sequence[Flag] = (), folders: Sequence[Path] = ()
+) -> tuple[Document, list[Flag]]:
+    """The document with all that it pulls in, and the flags that are left once those that choose a file are used up.
+
+    `folders` is Hydra's search path, where a command sets it.
+    """
     opener = Opener(files)
-    document, folders, flags = start_of(document, opener, flags)
     try:
         whole = replace(document, root=with_includes(document, opener)) if has_includes(document) else document
         root, left = compose_hydra(whole, opener, flags, folders)

@@ -1,6 +1,5 @@
 """Which of a command's arguments are its config files. Others, such as `--deepspeed F`, are left to the dialect."""
 
-import os
 import re
 from collections.abc import Callable, Sequence
 
@@ -10,8 +9,9 @@ from preflight.launch.entry_code import EntryCode
 from preflight.launch.files import Files, Unread
 from preflight.launch.flags import Flag
 from preflight.launch.launchers.step import Options
-from preflight.launch.words import Word, joined
+from preflight.launch.words import Word
 from preflight.resolve.compose import compose, pulls_in_files
+from preflight.resolve.jobs.hydra_start import hydra_start
 from preflight.resolve.jobs.layers import Layer
 from preflight.sources.errors import UnreadableError
 from preflight.sources.load import format_of
@@ -23,8 +23,6 @@ _OTHER_FILES = re.compile(
     r"out|log|save|result|data|vocab|token|(train|val|valid|validation|eval|test)_file"
 )
 _FORMATS = ("toml", "yaml", "json")
-_HYDRA_FLAGS = "config_name cn config_path cp config_dir cd"
-_USUAL_FOLDERS = ("configs", "config", "conf", ".")
 
 Recogniser = Callable[[Document], Dialect | None]
 
@@ -35,11 +33,10 @@ def config_layers(
     """The flags in their order, with each config file in place of the flag that names it."""
     layers: list[Layer] = []
     options = Options(tuple(flags))
-    is_hydra = (code and code.hydra is not None) or any(flag.key in ("config-name", "cn") for flag in flags)
-    if primary := given or (is_hydra and _hydra_primary(options, files, code)):
-        flags = [flag for flag in flags if not (is_hydra and flag in options.all(_HYDRA_FLAGS))]
+    start = hydra_start(flags, files, None if given else code)
+    if primary := given or start.primary:
         layers += filter(None, [files.open_named(primary)])
-    for flag in flags:
+    for flag in start.flags:
         names = _config_names(flag, options)
         documents = [each for name, sure in names if (each := _config(name, sure, files, layers, recognise))]
         is_used = documents or any(sure for _, sure in names)
@@ -47,7 +44,7 @@ def config_layers(
     left = [layer for layer in layers if isinstance(layer, Flag)]
     for at, layer in enumerate(layers):
         if isinstance(layer, Document):
-            layers[at], left = compose(layer, files, left)
+            layers[at], left = compose(layer, files, left, start.folders)
     return [layer for layer in layers if isinstance(layer, Document) or layer in left]
 
 
@@ -85,28 +82,3 @@ def _config(name: Word, sure: bool, files: Files, earlier: Sequence[Layer], reco
 
 def _shares_keys(config: Document, other: Document) -> bool:
     return any(config.root.at(*path) for path, node in other.root.walk() if not node.children)
-
-
-def _hydra_primary(options: Options, files: Files, code: EntryCode | None) -> Word | None:
-    """A relative `config_path` starts at the Python file, and `--config-dir` at the job's folder."""
-    declared = {
-        key: Word.of(node.value, node.span)
-        for key, node in ((code and code.hydra) or {}).items()
-        if isinstance(node.value, str)
-    }
-    if (name := options.word("config_name cn") or declared.get("config_name")) is None:
-        files.unread.append(Unread("the Hydra config", "its name is not given"))
-        return None
-    if not format_of(name.text):
-        name = joined([name, Word.of(".yaml", name.span)], "")
-    folders = []
-    if path := options.word("config_path cp") or declared.get("config_path"):
-        is_relative = code and path.known and not path.text.startswith("/")
-        start = os.path.dirname(os.path.abspath(code.source.name)) if code and is_relative else ""
-        folders.append(Word.of(os.path.normpath(os.path.join(start, path.text)), path.span) if start else path)
-    folders += filter(None, [options.word("config_dir cd")])
-    folders = folders or [
-        Word.of(folder, name.span, "" if code else "Hydra's folder is a guess") for folder in _USUAL_FOLDERS
-    ]
-    candidates = [Word(joined([folder, name], "/").pieces, name.span) for folder in folders]
-    return next((each for each in candidates if files.folder.find(each)[0]), candidates[0])

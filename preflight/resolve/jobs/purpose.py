@@ -8,40 +8,59 @@ from preflight.launch.context import Launch
 from preflight.launch.flags import Flag
 
 _TRAINS = re.compile(r"train(?!ed)|fine[-_]?tun|distill|(?<![a-z])(sft|dpo|grpo|ppo|rlhf|kto|orpo|fit)(?![a-z])")
-_DOES_SOMETHING_ELSE = re.compile(
-    r"(?<![a-z])(eval|infer|generat|predict|tests?(?![a-z])|serv|deploy|export|merge|conver[ts]|preproc|prepar|tokeniz"
-    r"|download|upload|demo|chat|bench|sampl|decod|recogni[zs]e|quantiz|scor|plot|visuali|extract|rollout|val(id|\b)"
-    r"|detect\b|check|average|compute|estimate|dump|count|split|filter|make|build|create|gen(?![a-z])|data(set)?s?\b)"
+# These often get the trainer's flags, learning rate and all, since they share its parser.
+_USES_A_MODEL = re.compile(
+    r"(?<![a-z])(eval|infer|generat|predict|tests?(?![a-z])|serv|deploy|export|merge|conver[ts]|val(id|\b)|detect\b)"
 )
+_HANDLES_FILES = re.compile(
+    r"(?<![a-z])(preproc|prepar|tokeniz|tok(?![a-z])|spm|download|upload|demo|chat|bench|sampl|decod|recogni[zs]e"
+    r"|quantiz|scor|plot|visuali|extract|rollout|check|average|compute|estimate|dump|count|split|filter|make|build"
+    r"|create|gen(?![a-z])|data(set)?s?(?![a-z]))"
+)
+_TRAINING_FLAG = re.compile(r"(do|is)_train(ing)?|(.*[._])?(lr|learning_rate|epochs?)|max_(train_)?steps|warmup.*")
 _OTHER_VERBS = ("test", "validate", "predict", "eval", "evaluate", "infer", "export", "generate")
 _EVALUATION_SWITCHES = ("eval", "evaluate", "eval_only", "only_eval", "test_only", "test", "do_eval", "do_predict")
+_FOR_TRAINING = ("torchrun", "accelerate", "deepspeed")
 
 
 def may_train(launch: Launch, flags: Sequence[Flag]) -> bool:
     name = _name(launch, flags)
     if flags and not flags[0].key and flags[0].text in _OTHER_VERBS:
         return False
-    if " " in launch.program.text:  # a framework's command with a verb that its dialect does not list
-        return False
-    if _TRAINS.search(name):
+    if " " in launch.program.text:  # a framework's command, with a verb that no dialect lists
+        return launch.program.text.rpartition(" ")[2] in ("sft", "pt", "rlhf")
+    if _TRAINS.search(name) or any(flag.name == "do_train" for flag in flags):
         return True
-    is_python = launch.is_module or launch.program.text.endswith(".py") or not launch.program.known
-    return not _DOES_SOMETHING_ELSE.search(name) and (is_python or any(flag.key for flag in flags))
+    if _USES_A_MODEL.search(name) or (_HANDLES_FILES.search(name) and not _has_training_flag(flags)):
+        return False
+    return _is_python(launch) or not launch.program.known or any(flag.key for flag in flags)
 
 
 def surely_trains(launch: Launch, flags: Sequence[Flag]) -> bool:
-    """By its name alone, for a command in which no dialect finds anything."""
+    """For a command that may train, but in which no dialect finds enough."""
     name = _name(launch, flags)
-    is_python = launch.is_module or launch.program.text.endswith(".py")
-    return is_python and bool(_TRAINS.search(name)) and not _DOES_SOMETHING_ELSE.search(name)
+    if not _is_python(launch) or _USES_A_MODEL.search(name):
+        return False
+    is_hinted = bool(_TRAINS.search(name)) or launch.context.launcher in _FOR_TRAINING
+    return _has_training_flag(flags) or (is_hinted and not _HANDLES_FILES.search(name))
 
 
 def only_evaluates(config: Document) -> bool:
     """A training script that is told to evaluate instead, and is given nothing to train with."""
-    flags = {key: node for key, node in config.root.children.items() if node.spelling}
-    evaluates = any(key in flags and flags[key].value is True for key in _EVALUATION_SWITCHES)
-    trains = any(re.search(r"do_train|(^|_)lr($|_)|learning_rate|epochs|max_steps", key) for key in flags)
+    flags = {key: node.value for key, node in config.root.children.items() if node.spelling}
+    if any(flags.get(key) in (False, "0") for key in ("is_training", "is_train")):
+        return True
+    evaluates = any(flags.get(key) is True for key in _EVALUATION_SWITCHES)
+    trains = any(_TRAINING_FLAG.fullmatch(key) for key in flags)
     return evaluates and not trains and (config.format == "flags" or not flags.keys() & {"do_eval", "do_predict"})
+
+
+def _has_training_flag(flags: Sequence[Flag]) -> bool:
+    return any(_TRAINING_FLAG.fullmatch(flag.name) for flag in flags)
+
+
+def _is_python(launch: Launch) -> bool:
+    return launch.is_module or launch.program.text.endswith(".py")
 
 
 def _name(launch: Launch, flags: Sequence[Flag]) -> str:

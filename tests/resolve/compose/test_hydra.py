@@ -137,35 +137,3 @@ def test_an_option_that_is_no_experiment_stays_alone():
 @pytest.mark.parametrize("defaults", ["../shared.yaml", "[../shared.yaml]"])
 def test_defaults_from_a_folder_above_land_at_the_top(defaults):
     assert composed(write("conf/mine/a.yaml", f"defaults: {defaults}\nlr: 1"))[0].root.plain() == {"seed": 1, "lr": 1}
-
-
-@pytest.mark.parametrize(
-    ("arguments", "expected"),
-    [
-        ("--config-name other", {"optim": {"lr": 2}}),
-        ("-cn other.yaml optim=adam", {"optim": {"lr": 1}}),
-        ("--config-path=mine", {"seed": 7}),
-        ("--config-dir mine optim=own", {"model": SMALL, "optim": {"lr": 8}}),
-        ("--config-dir mine --config-name extra", {"optim": {"lr": 1}}),
-        ("--config-name experiment/short", {"optim": {"lr": 2}, "seed": 3}),
-    ],
-)
-def test_hydras_own_flags(arguments, expected):
-    write("conf/other.yaml", "defaults: [{optim: sgd}]")
-    write("conf/experiment/short.yaml", "# @package _global_\ndefaults: [/other]\nseed: 3")
-    write("mine/train.yaml", "seed: 7")
-    write("mine/extra.yaml", "defaults: [{optim: adam}]")
-    write("mine/optim/own.yaml", "lr: 8")
-    document, left, files = composed(write("conf/train.yaml", USUAL), arguments)
-    assert (document.root.plain(), left, files.unread) == (expected, [], [])
-
-
-def test_the_usual_config_does_not_stand_in_for_a_chosen_one():
-    document, left, files = composed(write("conf/train.yaml", USUAL), "--config-name absent --config_name gpt2")
-    assert (document.root.plain(), left) == ({}, ["config_name"])
-    assert [unread.name for unread in files.unread] == ["conf/absent.yaml"]
-
-
-def test_other_trainers_flags_are_not_taken_for_hydras():
-    document, left, _ = composed("conf/shared.yaml", "--config-path conf/shared.yaml -cp 2")
-    assert (document.root.plain(), left) == ({"seed": 1}, ["config-path", "cp"])

@@ -1,0 +1,59 @@
+"""`preflight check .`"""
+
+import pytest
+
+from helpers import as_json, cli, write
+
+CONFIG = "lr: 0.1\nbatch_size: 8\nepochs: 1"
+
+
+def entries(*paths):
+    return [run["entry"] for run in as_json("show", "--target", "none", *paths)["runs"]]
+
+
+def test_it_finds_configs_and_scripts_and_passes_over_the_rest():
+    write("alone.yaml", CONFIG)
+    write("named.yaml", CONFIG)
+    write("base.yaml", CONFIG)
+    write("child.yaml", "_base_: base.yaml\nlr: 0.2")
+    write("job.sbatch", "python train.py --config named.yaml --deepspeed ds.json")
+    write("ds.json", '{"zero_optimization": {"stage": 2}}')
+    write("launch", "#!/usr/bin/env bash\nsbatch job.sbatch")
+    write("install.sh", "pip install torch")
+    write("compose.yaml", "services: {}")
+    write("train.py", "print()")
+    write("runs/1/args.yaml", CONFIG)
+    write("runs/1/events.out.tfevents.1", "")
+    assert entries(".") == ["alone.yaml", "child.yaml", "launch"]
+    assert entries("named.yaml", "job.sbatch") == ["named.yaml", "job.sbatch"]
+
+
+def test_a_hydra_primary_stays_a_run_beside_its_experiments():
+    write("conf/train.yaml", f"defaults: [{{optim: adam}}, {{experiment: null}}]\n{CONFIG}")
+    write("conf/optim/adam.yaml", "eps: 0.1")
+    write("conf/experiment/fast.yaml", "# @package _global_\ndefaults: [{override /optim: adam}]\nlr: 0.2")
+    assert entries(".") == ["conf/train.yaml", "conf/experiment/fast.yaml"]
+
+
+@pytest.mark.parametrize(
+    ("top", "expected"),
+    [
+        (".", ["a.yaml", "sub/keep.tmp.yaml"]),
+        ("sub", ["sub/keep.tmp.yaml"]),
+        ("out", ["out/c.yaml"]),  # named on purpose
+    ],
+)
+def test_gitignore(top, expected):
+    write(".git/info/exclude", "mine.yaml")
+    write(".gitignore", "out/\n*.tmp.yaml\n!\n\\")
+    write("sub/.gitignore", "!keep.tmp.yaml\n/a.yaml")
+    for name in ("a", "mine", "b.tmp", "out/c", "sub/a", "sub/d.tmp", "sub/keep.tmp"):
+        write(f"{name}.yaml", CONFIG)
+    assert entries(top) == expected
+
+
+def test_a_folder_with_no_training_says_so():
+    write("install.sh", "pip install torch")
+    result = cli("check", "--target", "none", ".")
+    assert result.exit_code == 0
+    assert "no training command was found in install.sh" in result.output
