@@ -1,5 +1,6 @@
 """A linter and preflight checker for ML training runs. The names in `__all__` are the whole public API."""
 
+from preflight.core.checkpoint import Checkpoint
 from preflight.core.document import Document
 from preflight.core.environment import Environment
 from preflight.core.errors import PreflightError
@@ -15,6 +16,7 @@ from preflight.engine.api import check
 __version__ = "0.1.0"
 
 __all__ = [
+    "Checkpoint",
     "Document",
     "Environment",
     "Fact",

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import get_type_hints
 
+from preflight.core.checkpoint import Checkpoint
 from preflight.core.document import Document
 from preflight.core.environment import Environment
 from preflight.core.finding import SEVERITIES, Findings, Severity
@@ -12,7 +13,7 @@ from preflight.core.overlap import Overlap
 from preflight.core.run import Run
 from preflight.core.trial import Trial
 
-SUBJECTS = (Document, Environment, Run, Overlap, Trial)
+SUBJECTS = (Checkpoint, Document, Environment, Run, Overlap, Trial)
 CONTEXT = (Run, Machine)
 
 
@@ -40,7 +41,8 @@ def rule(severity: Severity) -> Callable[[Callable[..., Findings]], Rule]:
     """Make a rule of a generator of findings.
 
     Its name is the function's, its family the module's and its page the docstring. The type of the first parameter
-    is its subject: a Document, an Environment, a Run, an Overlap or a Trial. It may also take the Run and the Machine.
+    is its subject: a Document, an Environment, a Run, an Overlap, a Checkpoint or a Trial. It may also take the Run
+    and the Machine.
     """
     if severity not in SEVERITIES:
         raise TypeError(f"@rule takes a severity: {', '.join(SEVERITIES)}")
@@ -52,7 +54,7 @@ def rule(severity: Severity) -> Callable[[Callable[..., Findings]], Rule]:
         if not kinds or kinds[0] not in SUBJECTS or any(kind not in CONTEXT for kind in kinds[1:]):
             raise TypeError(
                 f"{function.__name__}: annotate the first parameter as Document, Environment, Run, Overlap or Trial, "
-                "and any other as Run or Machine"
+                "or as Checkpoint, and any other as Run or Machine"
             )
         family = function.__module__.split(".")[1 if function.__module__.startswith("preflight_rules.") else -1]
         return Rule(function.__name__.replace("_", "-"), family.replace("_", "-"), severity, kinds, function)

@@ -1,6 +1,7 @@
 """A training run, as facts that mean the same in every framework."""
 
 from preflight.core import values
+from preflight.core.checkpoint import Checkpoint
 from preflight.core.document import Problem
 from preflight.core.environment import Environment
 from preflight.core.fact import Fact
@@ -145,7 +146,7 @@ class Hardware(Group):
     index = Slot(whole, "the one GPU that the config names")
 
 
-class Checkpoint(Group):
+class Saving(Group):
     prefix = "checkpoint"
     enabled = Slot(flag, "whether checkpoints are saved during the run")
     interval = Slot(optional(count), "the steps between checkpoints")
@@ -158,6 +159,8 @@ class Checkpoint(Group):
     location = Slot(text, "the checkpoint folder as an absolute path")
     uploaded = Slot(flag, "whether checkpoints are copied off the machine")
     resume = Slot(flag, "whether the run resumes from a checkpoint")
+    source = Slot(optional(text), "the checkpoint to resume from, or `latest` for the newest in the folder")
+    newest = Slot(text, "the newest checkpoint that the folder holds already")
 
 
 class Config(Group):
@@ -198,10 +201,11 @@ class Run:
         self.memory = Memory(sheet)
         self.parallel = Parallel(sheet)
         self.hardware = Hardware(sheet)
-        self.checkpoint = Checkpoint(sheet)
+        self.checkpoint = Saving(sheet)
         self.config = Config(sheet)
         self.job = Allocation(sheet)
         self.estimate: Fact[MemoryEstimate] = Fact.unknown("model.params")
+        self.checkpoints: list[Checkpoint] = []  # those that it starts from, where this host has them
         self.invalid: list[Problem] = []  # values that the framework's keys cannot take
         self.configs: dict[str, Keys] = {}  # by framework: the trainer's, and DeepSpeed's or accelerate's beside it
 

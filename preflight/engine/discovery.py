@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from preflight.core.errors import PreflightError
+from preflight.sources.checkpoints import is_checkpoint
 from preflight.sources.load import format_of, is_script, is_script_name
 
 if TYPE_CHECKING:
@@ -28,6 +29,8 @@ class Candidate:
 
     @property
     def format(self) -> str | None:
+        if self.named and is_checkpoint(self.path):
+            return "checkpoint"
         if self.path.endswith(".py"):
             return "python"
         return (
@@ -43,6 +46,8 @@ def candidates(paths: Iterable[str]) -> list[Candidate]:
         if not os.path.lexists(path):
             raise PreflightError(f"{path}: there is no such file or folder")
         if os.path.isdir(path):
+            if is_checkpoint(path):  # it may be a project's folder as well
+                found[os.path.abspath(path)] = Candidate(path, named=True)
             for file in _walk(path):
                 found.setdefault(os.path.abspath(file), Candidate(file, named=False))
         else:

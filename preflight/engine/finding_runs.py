@@ -43,6 +43,8 @@ def find_runs(workspace: Workspace, item: Candidate, env_files: Sequence[str]) -
     path, format = Path(item.path), item.format
     if path.name in ("preflight.toml", "pyproject.toml"):  # their `facts` would pass for a config's keys
         raise UnreadableError("it holds settings, not a training config")
+    if format == "checkpoint":
+        return _read_checkpoint(item, workspace)
     document = load(item.path, format)
     if format == "python" and "ultralytics" not in document.source.text:
         raise UnreadableError(_NOT_A_CALL)
@@ -88,6 +90,18 @@ def _read_config(item: Candidate, document: Document, env: Environment, workspac
         files.add(document)
         return Reading(Job(None, env, files), None)
     raise UnreadableError("it does not look like a training config")
+
+
+def _read_checkpoint(item: Candidate, workspace: Workspace) -> Found:
+    from preflight.sources.checkpoints.folders import read_checkpoint
+
+    if workspace.options.hook:  # what is committed is often a pointer, by design
+        raise UnreadableError("a checkpoint is no config")
+    checkpoint = read_checkpoint(item.path)
+    if not (checkpoint.files or checkpoint.damage):
+        raise UnreadableError("it holds no checkpoint that could be read")
+    job = Job(None, Environment(), checkpoints=(checkpoint,))
+    return Found(item, workspace.machine("none"), (), [Reading(job, None)])
 
 
 def _read_script(found: Found, document: Document, env: Environment, workspace: Workspace) -> None:

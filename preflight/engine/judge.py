@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from preflight.core.checkpoint import Checkpoint
 from preflight.core.document import Document
 from preflight.core.environment import Environment
 from preflight.core.fact import Fact, UnknownFactError, watch_assumptions
@@ -38,6 +39,9 @@ def judge(entries: Sequence[Entry], report: Report, *, is_job: bool = False) -> 
         documents = [document for document in entry.documents if not any(document is each for each in judged)]
         judged += documents
         subjects: dict[type, Sequence[object]] = {Document: documents, Environment: [entry.run.env]}
+        if entry.job.checkpoints:  # checked by itself, it has no environment
+            subjects.clear()
+        subjects[Checkpoint] = entry.run.checkpoints
         if entry.has_config:
             subjects[Run] = [entry.run]
         elif is_job or any(document.broken for document in entry.documents):

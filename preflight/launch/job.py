@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from preflight.core.checkpoint import Checkpoint
 from preflight.core.document import Document
 from preflight.core.environment import Environment
 from preflight.core.fact import Fact
@@ -25,6 +26,7 @@ class Job:
     unread_launcher: bool = False  # whether a launcher's own settings, which we have not read, shape the run
     context: Context | None = None  # for a job that a command starts
     launch: Launch | None = None  # as `Context.alongside` knows it
+    checkpoints: tuple[Checkpoint, ...] = ()  # one that is checked by itself
     doubt: str = ""  # why it may not run as we read it, so that no finding on it is an error
     unread_config: str = ""  # why any key that we do not see may be set after all
     unread_flags: str = ""  # the same, where there most likely is none

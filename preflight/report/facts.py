@@ -19,7 +19,8 @@ _TRAINING_VARIABLES = ("PYTORCH_", "TORCH_", "CUDA_", "NCCL_", "OMP_")
 def facts_of(entry: Entry) -> list[Fact[Any]]:
     env = entry.run.env
     variables = (env.get(name) for name in env.written_names() if name.startswith(_TRAINING_VARIABLES))
-    return [*entry.run.sheet.known(), *(fact for fact in variables if fact.known and fact.span)]
+    saved = (fact for checkpoint in entry.run.checkpoints for fact in checkpoint.facts())
+    return [*entry.run.sheet.known(), *saved, *(fact for fact in variables if fact.known and fact.span)]
 
 
 def fact_table(facts: Iterable[Fact[Any]]) -> list[str]:
@@ -28,6 +29,7 @@ def fact_table(facts: Iterable[Fact[Any]]) -> list[str]:
 
 def facts_text(entry: Entry, entries: Sequence[Entry]) -> str:
     kind = f"{entry.run.dialect} dialect" if entry.has_config else "no training config"
+    kind = "a checkpoint" if entry.job.checkpoints else kind
     beside = [str(other.number) for other in overlapping(entry, entries)]
     kind += f", at the same time as run {', '.join(beside)}" if beside else ""
     heading = style(printable(f"{entry.title}: {kind}, target {entry.machine.label}"), bold=True)

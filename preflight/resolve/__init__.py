@@ -7,11 +7,13 @@ from preflight.core.machine import Machine
 from preflight.core.run import NO_DIALECT, Run
 from preflight.core.sheet import SLOTS
 from preflight.dialects import DIALECTS
+from preflight.dialects.checkpoints import read_resuming
 from preflight.dialects.companions import read_companions
 from preflight.dialects.reader import Reader
 from preflight.dialects.stating import forget_defaults
 from preflight.estimate.device_memory import estimate_memory
 from preflight.launch.job import Job
+from preflight.resolve.checkpoints import find_checkpoints
 from preflight.resolve.derived import derive_facts
 from preflight.resolve.hardware import narrow_machine, place_run
 from preflight.resolve.model import resolve_model
@@ -32,6 +34,7 @@ def resolve(
     this very machine, so that hardware which it lacks is missing, not merely elsewhere.
     """
     run = Run(dialect or NO_DIALECT, job.env)
+    run.checkpoints += job.checkpoints
     for name, fact in facts.items():
         run.sheet.pin(name, fact)
     if job.config is not None and dialect is not None:
@@ -45,7 +48,9 @@ def resolve(
         DIALECTS[dialect].read(reader)
         _doubt_defaults(run, job)
         read_companions(reader)
+        read_resuming(reader)
         resolve_model(run, job)
+        find_checkpoints(run, job)
     for name, fact in job.facts.items():
         # What a launcher states outranks the config. What it leaves to a default, or to run time, does not.
         if not run.sheet[name].known or run.sheet[name].span is None or (fact.known and fact.span is not None):

@@ -1,4 +1,4 @@
-"""Whether a run's work survives it."""
+"""When and where checkpoints are saved."""
 
 from preflight import Finding, Findings, Machine, Run, rule
 from preflight.core.fact import UnknownFactError
