@@ -55,6 +55,9 @@ class Optim(Group):
     in_backward = Slot(flag, "whether the optimizer steps during the backward pass")
     lr = Slot(number, "the peak learning rate")
     eps = Slot(number, "the optimizer's epsilon")
+    beta1 = Slot(values.first_beta, "the decay of the optimizer's momentum")
+    beta2 = Slot(values.second_beta, "the decay of the optimizer's squared gradients")
+    weight_decay = Slot(values.signed, "the weight decay")
 
 
 class Schedule(Group):
@@ -65,6 +68,8 @@ class Schedule(Group):
     step_seconds = Slot(number, "the measured seconds of one step")
     warmup_steps = Slot(whole, "the warm-up in steps")
     warmup_ratio = Slot(fraction, "the warm-up as a share of the run")
+    decay_steps = Slot(count, "the step at which the learning rate's decay ends")
+    min_lr = Slot(number, "the learning rate that the decay ends at")
 
 
 class Batch(Group):

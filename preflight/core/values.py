@@ -25,6 +25,28 @@ def number(raw: object) -> float:
     return value
 
 
+def signed(raw: object) -> float:
+    """For a value whose sign is a rule's to judge."""
+    is_negative = isinstance(raw, int | float | str) and str(raw).startswith("-")
+    try:
+        return -number(str(raw)[1:]) if is_negative else number(raw)
+    except ValueError:
+        raise ValueError("expected a number") from None
+
+
+def _beta(index: int) -> Parser[float]:
+    """One of Adam's betas, from its own key or from the pair, which a flag gives as text."""
+
+    def parse(raw: object) -> float:
+        pair = re.split(r"[,\s]+", raw.strip("[]() ")) if isinstance(raw, str) else raw
+        return signed(pair[index] if isinstance(pair, list | tuple) and len(pair) > 1 else raw)
+
+    return parse
+
+
+first_beta, second_beta = _beta(0), _beta(1)
+
+
 def _whole_from(least: int) -> Parser[int]:
     def parse(raw: object) -> int:
         try:

@@ -31,6 +31,9 @@ KEYS = (
     ("batch.accumulation", "gradient_accumulation_steps", values.count),
     ("optim.lr", "optimizer.params.lr", values.number),
     ("optim.eps", "optimizer.params.eps", values.number),
+    ("optim.beta1", "optimizer.params.betas", values.first_beta),
+    ("optim.beta2", "optimizer.params.betas", values.second_beta),
+    ("optim.weight_decay", "optimizer.params.weight_decay", values.signed),
     ("schedule.warmup_steps", "scheduler.params.warmup_num_steps", values.whole),
 )
 _PRECISIONS = {"bf16.enabled": "bf16", "bfloat16.enabled": "bf16", "fp16.enabled": "fp16"}

@@ -17,6 +17,9 @@ _OPTIMIZER = "optimizer.class_path optimizer"
 KEYS = (
     Key("optim.lr", "optimizer.init_args.lr optimizer.lr train.learning_rate"),
     Key("optim.eps", "optimizer.init_args.eps optimizer.eps"),
+    Key("optim.beta1", "optimizer.init_args.betas train.beta1"),
+    Key("optim.beta2", "optimizer.init_args.betas train.beta2"),
+    Key("optim.weight_decay", "optimizer.init_args.weight_decay train.weight_decay"),
     Key("data.workers", "data.init_args.num_workers data.num_workers"),
     Key("parallel.nodes", "num_nodes", 1),
     Key("checkpoint.resume", "resume", False, lambda raw: str(raw).lower() != "false"),
@@ -27,6 +30,7 @@ PRETRAINING_KEYS = (
     Key("batch.total", "train.global_batch_size", 512),
     Key("batch.micro", "train.micro_batch_size", 4),
     Key("schedule.warmup_steps", "train.lr_warmup_steps", 2000),
+    Key("schedule.min_lr", "train.min_lr", 4e-5),
     Key("checkpoint.dir", "out_dir", "out/pretrain"),
 )
 TUNING_KEYS = (

@@ -17,6 +17,9 @@ KEYS = (
     Key("schedule.steps", "optim.total_steps", 88_000),
     Key("schedule.warmup_steps", "optim.warmup_steps", 1000),
     Key("optim.name", "optim.optim.type", "adamw"),
+    Key("optim.beta1", "optim.optim.betas1 optim.adam_betas1"),
+    Key("optim.beta2", "optim.optim.betas2 optim.adam_betas2"),
+    Key("optim.weight_decay", "optim.optim.weight_decay optim.weight_decay"),
     Key("memory.chunked_loss", "train.fused_linear_ce", False),
     Key("memory.offload", "train.fsdp_cpu_offload", False),
     # 2 or more wraps only the first layer, through a counter bug in utils/activation_ckpt.py.

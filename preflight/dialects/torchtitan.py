@@ -33,6 +33,9 @@ KEYS = (
     Key("optim.name", "optimizer.name", "adamw"),
     Key("optim.lr", "optimizer.lr", 8e-4),
     Key("optim.eps", "optimizer.eps", 1e-8),
+    Key("optim.beta1", "optimizer.beta1"),
+    Key("optim.beta2", "optimizer.beta2"),
+    Key("optim.weight_decay", "optimizer.weight_decay"),
     Key("optim.in_backward", "optimizer.early_step_in_backward", False),
     # FSDP casts the weights themselves, so no activation stays in the type that they are stored in.
     Key("precision.compute", "training.mixed_precision_param", "bf16"),

@@ -4,10 +4,10 @@ import re
 from dataclasses import replace
 from pathlib import PurePath
 
-from preflight.dialects.hf import only_predicts
 from preflight.core.document import Document
 from preflight.dialects.generic.keys import TRAINING
 from preflight.dialects.generic.leaves import Leaf, leaves_of, unwrapped
+from preflight.dialects.hf import only_predicts
 
 # Other kinds of file that may quote a run's settings. A file is one when it has a key of each group.
 _OTHER_KINDS = (
