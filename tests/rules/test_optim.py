@@ -1,7 +1,7 @@
 import pytest
 
 from helpers import BILLION, as_json, findings, severities, write
-from preflight_rules.optim import scratch_lr_limit
+from preflight_rules.optim.rate import scratch_lr_limit
 
 M = 2**20
 

@@ -1,14 +1,17 @@
-"""Learning rate and warm-up."""
+"""The peak learning rate."""
 
 import math
 
-from preflight import Finding, Findings, Run, rule
+from preflight import Fact, Finding, Findings, Machine, Run, rule
+from preflight.core import values
 from preflight.core.units import show, show_count
+from preflight_rules.trainer_keys import glance, is_stated
 
 LARGE_MODEL = 3e8
 # Adafactor, Muon and SGD have other scales of rate.
 ADAM_LIKE = ("adamw", "adamw-8bit", "lion")
 SMALLEST_BATCH, LARGEST_BATCH = 8192, 4 * 2**20
+_LEAST_BYTES_A_PARAMETER = 8  # a weight, its gradient and Adam's two moments, all in 16 bits
 
 
 def scratch_lr_limit(params: float, step_tokens: float) -> float:
@@ -23,8 +26,17 @@ def _one_digit(rate: float) -> float:
     return float(f"{rate:.0e}")
 
 
+def _step_tokens(run: Run, machine: Machine) -> Fact[int]:
+    """A target too small to hold the model is not what the config is for, so its GPUs say nothing about the batch."""
+    if run.parallel.gpus.span is None and not is_stated(run.batch.total) and (cards := machine.gpus.get(())):
+        room = (cards[0].memory or math.inf) * run.parallel.gpus.get(len(cards))
+        if run.model.params.value * _LEAST_BYTES_A_PARAMETER > room:
+            return Fact.unknown("parallel.gpus")
+    return run.batch.step_tokens
+
+
 @rule("warning")
-def large_model_lr(run: Run) -> Findings:
+def large_model_lr(run: Run, machine: Machine) -> Findings:
     """Trained from scratch, a model tolerates less learning rate the larger it is and the smaller its batch.
 
     The limit, for Adam and its kin, with N parameters and T tokens in a step over all devices:
@@ -56,9 +68,9 @@ def large_model_lr(run: Run) -> Findings:
     - https://github.com/step-law/steplaw
     - A research cluster's incident log, November 2026: 1.07B without QK-norm diverged at 2e-4, 8e-5 and 5e-5.
     """
-    if run.model.pretrained.value or run.optim.name.value not in ADAM_LIKE:
+    if not run.model.transformer.get(True) or run.model.pretrained.value or run.optim.name.value not in ADAM_LIKE:
         return
-    lr, params, tokens = run.optim.lr, run.model.params.value, run.batch.step_tokens
+    lr, params, tokens = run.optim.lr, run.model.params.value, _step_tokens(run, machine)
     if lr.value <= scratch_lr_limit(params, SMALLEST_BATCH):
         return
     # Above the limit of the largest batch, the batch does not matter.
@@ -81,7 +93,8 @@ def finetune_lr(run: Run) -> Findings:
     """At this learning rate, fine-tuning wrecks what the model has learnt, or diverges.
 
     The limits, for Adam and its kin: 3e-4 for a full fine-tune of a billion parameters or more, 1e-3 for a smaller
-    one, and 3e-3 for LoRA. Most shipped recipes use 5e-6 to 2e-5 in full, and 1e-4 to 3e-4 with LoRA.
+    one, 4e-4 for an encoder such as BERT, and 3e-3 for LoRA. Most shipped recipes use 5e-6 to 2e-5 in full, and 1e-4
+    to 3e-4 with LoRA.
 
     Example, bad (-) and good (+):
 
@@ -97,12 +110,16 @@ def finetune_lr(run: Run) -> Findings:
     - 562 example configs of Axolotl, torchtune, LLaMA-Factory, the Alignment Handbook and litgpt.
     """
     lr = run.optim.lr
+    if not run.model.transformer.get(True):
+        return
     if not run.model.pretrained.value or lr.value <= 3e-4 or run.optim.name.value not in ADAM_LIKE:
         return
     if run.model.frozen.value:  # a head, a prompt or a few layers take rates of their own
         return
     if run.lora.rank.value:
         limit, usual, what = 3e-3, 2e-4, "LoRA"
+    elif run.model.kind.get("") == "encoder":
+        limit, usual, what = 4e-4, 2e-5, "a full fine-tune"
     else:
         params = run.model.params.get(0) if lr.value > 1e-3 else run.model.params.value
         limit, usual, what = 3e-4 if params >= 1e9 else 1e-3, 2e-5, "a full fine-tune"
@@ -112,74 +129,70 @@ def finetune_lr(run: Run) -> Findings:
 
 
 @rule("warning")
-def large_model_warmup(run: Run) -> Findings:
-    """A large model that starts from random weights can diverge in its first steps without a warm-up.
+def preference_lr(run: Run) -> Findings:
+    """DPO, GRPO and their kin need far less learning rate than supervised tuning, or the model's text degenerates.
 
-    The rule fires from 300M parameters, below 50 steps or 1% of the run, whichever is less. The shortest published
-    warm-ups are about 90 steps. A run that resumes is exempt. A full fine-tune of a billion parameters or more with no
-    warm-up at all gets a note when its rate is 1e-4 or more; many recipes do without one at lower rates.
+    The rule fires above 2e-5 for a full fine-tune, where TRL's default is 1e-6, and above 5e-4 with LoRA.
+
+    Example, bad (-) and good (+):
+
+    ```diff dpo.yaml
+      model_name_or_path: Qwen/Qwen2.5-7B
+      beta: 0.1
+    - learning_rate: 1.0e-4
+    + learning_rate: 5.0e-7
+    ```
+
+        preflight check dpo.yaml --target none
+
+    Sources:
+    - https://github.com/huggingface/trl/issues/1025
+    - https://github.com/hiyouga/LlamaFactory/issues/1347
+    """
+    keys, lr = run.keys(run.dialect), run.optim.lr
+    samples = keys.get("num_generations trl.num_generations", values.count).known
+    if not (samples or (run.memory.reference_model.get(False) and not run.memory.teacher_params.known)):
+        return
+    if not is_stated(lr) or lr.value <= 2e-5 or run.optim.name.value not in ADAM_LIKE:
+        return
+    limit, usual, what = (5e-4, 5e-6, "with LoRA") if run.lora.rank.value else (2e-5, 1e-6, "in full")
+    if lr.value > limit:
+        message = f"a learning rate of {lr} is above {show(limit)}, the most that suits preference tuning {what}"
+        yield Finding(message, at=[lr], help=lr.set_to(usual))
+
+
+@rule("warning")
+def implausible_lr(run: Run) -> Findings:
+    """At this learning rate the model learns nothing, or diverges at once. Most often the exponent is mistyped.
+
+    The rule fires below 1e-8, below 1e-6 for supervised LoRA, from 0.1 for Adam and its kin, and above 100 for any
+    optimizer.
 
     Example, bad (-) and good (+):
 
     ```diff train.toml
-      n_layers = 34
-      d_model = 1536
-      n_heads = 24
-      lr = 3e-5
-    - warmup_steps = 20
-    + warmup_steps = 2000
-      max_steps = 50000
+      optimizer = "adamw"
+      batch_size = 64
+      epochs = 10
+    - lr = 3e4
+    + lr = 3e-4
     ```
 
         preflight check train.toml --target none
 
     Sources:
-    - The recipes of GPT-3, OPT, Pythia, Llama 2, OLMo and SmolLM.
-    - Wortsman et al., arXiv 2309.14322.
+    - 562 example configs of Axolotl, torchtune, LLaMA-Factory, the Alignment Handbook and litgpt.
     """
-    warmup, steps = run.schedule.warmup_steps, run.schedule.steps
-    if run.checkpoint.resume.get(False) or warmup.get(0) >= 50:
+    lr, name = run.optim.lr, run.optim.name
+    if not is_stated(lr):
         return
-    if run.model.pretrained.value:
-        in_full = warmup.get(1) == 0 and run.optim.lr.value >= 1e-4 and not run.lora.rank.value
-        if in_full and run.model.params.value >= 1e9:
-            message = f"a full fine-tune of {show_count(run.model.params.value)} parameters starts at {run.optim.lr}"
-            yield Finding(
-                f"{message}, with no warm-up", at=[warmup, run.optim.lr], help=warmup.set_to(100), severity="note"
-            )
-    elif run.model.params.value >= LARGE_MODEL and warmup.value < (steps.value / 100 if warmup.value else 1):
-        usual = min(2000, math.ceil(steps.get(40_000) / 20))
-        ratio = run.schedule.warmup_ratio
-        yield Finding(
-            f"{warmup} warm-up steps are too few for {show_count(run.model.params.value)} parameters from scratch",
-            at=[warmup, steps],
-            help=ratio.set_to(0.01) if ratio.known else warmup.set_to(usual),
-        )
-
-
-@rule("warning")
-def warmup_covers_run(run: Run) -> Findings:
-    """The warm-up lasts the whole run, so the learning rate never settles at its peak and never decays.
-
-    Example, bad (-) and good (+):
-
-    ```diff sft.yaml
-      model_name_or_path: Qwen/Qwen2.5-0.5B
-      learning_rate: 2.0e-5
-      max_steps: 1000
-    - warmup_steps: 2000
-    + warmup_steps: 50
-    ```
-
-        preflight check sft.yaml --target none
-
-    Sources:
-    - transformers, `optimization.py`: the schedules do not clamp the warm-up.
-    """
-    warmup, steps, ratio = run.schedule.warmup_steps, run.schedule.steps, run.schedule.warmup_ratio
-    if ratio.known and warmup.origin != "written":
-        if ratio.value == 1:
-            yield Finding("the warm-up is the whole run", at=[ratio], help=ratio.set_to(0.05))
-    elif warmup.value and warmup.value >= steps.value:
-        message = f"the warm-up is {warmup} steps, and the run only {steps}"
-        yield Finding(message, at=[warmup, steps], help=warmup.set_to(steps.value // 20))
+    keys = run.keys(run.dialect)
+    is_supervised = run.dialect != "generic" and not (
+        glance(run.batch.paired, True) or keys.document.has("num_generations", "rl", "beta", "pref_beta")
+    )
+    is_lora = glance(run.lora.rank, None) is not None
+    usual = 2e-4 if is_lora or not glance(run.model.pretrained, False) else 2e-5
+    if lr.value < 1e-8 or (lr.value < 1e-6 and is_supervised and is_lora):
+        yield Finding(f"a learning rate of {lr} is too low to move the weights", at=[lr], help=lr.set_to(usual))
+    elif lr.value > 100 or (lr.value >= 0.1 and name.firm and name.value in ADAM_LIKE):
+        yield Finding(f"a learning rate of {lr} is far too high", at=[lr, name], help=lr.set_to(usual))

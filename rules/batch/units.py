@@ -1,4 +1,4 @@
-"""Batch arithmetic."""
+"""A batch size in the wrong unit."""
 
 from preflight import Fact, Finding, Findings, Run, rule
 from preflight.core.fact import UnknownFactError

@@ -1,0 +1,88 @@
+"""Axolotl."""
+
+from preflight import Findings, Run, rule
+from preflight_rules.conflicts import Conflict, Setting, conflicts, off, on
+
+_ONE_OF_TWO = (
+    ("warmup_ratio", "warmup_steps"),
+    ("batch_size", "gradient_accumulation_steps"),
+    ("evals_per_epoch", "eval_steps"),
+    ("lr_groups", "loraplus_lr_ratio"),
+    ("val_set_size", "test_datasets"),
+    ("val_set_size", "pretraining_dataset"),
+    ("val_set_size", "streaming"),
+    ("sample_packing", "rl"),
+)
+_TRAINING = (
+    *(
+        Conflict((on(first), on(second)), f"Axolotl refuses `{first}` with `{second}`", f"remove `{first}`")
+        for first, second in _ONE_OF_TWO
+    ),
+    Conflict(
+        (
+            on("eval_steps"),
+            Setting("val_set_size", r"0(\.0)?"),
+            off("test_datasets"),
+            Setting("eval_strategy", "none|steps"),
+        ),
+        "`eval_steps` asks for evaluations, but there is no data for them",
+        "remove `eval_steps`, or set `val_set_size` above 0",
+    ),
+    Conflict(
+        (Setting("eval_strategy evaluation_strategy", "epoch"), on("eval_steps evals_per_epoch")),
+        "evaluation is set both by epoch and by steps",
+        "set the strategy to steps",
+    ),
+    Conflict(
+        (on("warmup_ratio"), Setting("rl", "simpo")),
+        "the SimPO trainer does not take `warmup_ratio`",
+        "give `warmup_steps` instead",
+    ),
+    Conflict(
+        (Setting("remove_unused_columns", "true|none"), Setting("rl", "kto")),
+        "KTO needs the columns that the Trainer would drop",
+        "set `remove_unused_columns` to false",
+    ),
+    Conflict(
+        (Setting("optimizer", r"muon|flash_\w+"), on("deepspeed")),
+        "this optimizer does not work with DeepSpeed",
+        "use adamw_torch_fused, or FSDP2 in place of DeepSpeed",
+    ),
+    Conflict(
+        (Setting("optimizer", "adamw(_bnb)?_8bit"), on("fsdp_config"), Setting("fsdp_version", "2")),
+        "bitsandbytes' 8-bit optimizer does not work with FSDP2",
+        "set `optimizer` to adamw_torch_8bit",
+    ),
+    Conflict(
+        (
+            Setting("optimizer", ".*8bit.*"),
+            on("fsdp_config.offload_params fsdp_config.fsdp_offload_params"),
+            Setting("fsdp_version fsdp_config.fsdp_version", "1", "1"),
+        ),
+        "an 8-bit optimizer does not work with FSDP1's offload",
+        "set `optimizer` to adamw_torch",
+    ),
+)
+
+
+@rule("error")
+def axolotl_training_conflict(run: Run) -> Findings:
+    """Axolotl refuses these settings of the schedule, the batch, evaluation or the optimizer together.
+
+    Example, bad (-) and good (+):
+
+    ```diff sft.yaml
+      base_model: Qwen/Qwen2.5-0.5B
+      sequence_len: 2048
+      micro_batch_size: 2
+      learning_rate: 2.0e-5
+      warmup_steps: 100
+    - warmup_ratio: 0.1
+    ```
+
+        preflight check sft.yaml --target none
+
+    Sources:
+    - Axolotl 0.18, `utils/schemas/validation.py`.
+    """
+    yield from conflicts(run.keys("axolotl"), _TRAINING)

@@ -1,0 +1,47 @@
+"""torchtune."""
+
+from preflight import Findings, Run, rule
+from preflight_rules.conflicts import Conflict, Setting, conflicts, off, on
+
+_TRAINING = (
+    Conflict(
+        (Setting("dtype", "fp16"),),
+        "torchtune's recipes do not train in fp16",
+        "set `dtype` to bf16 on an A100 or later, and otherwise to fp32",
+    ),
+    Conflict(
+        (on("enable_activation_offloading"), off("enable_activation_checkpointing")),
+        "activation offloading needs activation checkpointing",
+        "set `enable_activation_checkpointing` to true",
+    ),
+    Conflict(
+        (on("run_val_every_n_steps"), off("dataset_val")),
+        "validation is on, but there is no data for it",
+        "add `dataset_val`, or set `run_val_every_n_steps` to null",
+    ),
+)
+
+
+@rule("error")
+def torchtune_training_conflict(run: Run) -> Findings:
+    """torchtune's recipes refuse these settings of the precision, of offloading or of validation.
+
+    Example, bad (-) and good (+):
+
+    ```diff full.yaml
+      model:
+        _component_: torchtune.models.llama3_2.llama3_2_1b
+      optimizer:
+        _component_: torch.optim.AdamW
+        lr: 2e-5
+      batch_size: 2
+    - dtype: fp16
+    + dtype: bf16
+    ```
+
+        preflight check full.yaml --target none
+
+    Sources:
+    - torchtune 0.7, `recipes/full_finetune_distributed.py` and `recipes/lora_finetune_single_device.py`.
+    """
+    yield from conflicts(run.keys("torchtune"), _TRAINING)

@@ -1,0 +1,50 @@
+"""TRL, and the Trainer under it."""
+
+import re
+
+from preflight import Finding, Findings, Run, rule
+from preflight.core import values
+from preflight_rules.conflicts import Conflict, Setting, conflicts, off, on
+from preflight_rules.trainer_keys import lowered, trainer
+
+_TRAINING = (
+    Conflict(
+        (Setting("optim", r"(galore|apollo)_\w+"), off("optim_target_modules")),
+        "this optimizer needs to be told which modules to project",
+        "set `optim_target_modules`, for one to all-linear",
+    ),
+    Conflict(
+        (on("steps_per_generation"), on("generation_batch_size")),
+        "the generation batch is given both in steps and in rows",
+        "remove `steps_per_generation`",
+    ),
+)
+
+
+@rule("error")
+def trainer_training_conflict(run: Run) -> Findings:
+    """The Trainer, or one of TRL's trainers, refuses these settings of the optimizer or the batch.
+
+    KTO estimates its reference point from the other rows of a forward pass, so it refuses a pass of one row.
+
+    Example, bad (-) and good (+):
+
+    ```diff train.sh
+      trl kto --model_name_or_path Qwen/Qwen2.5-0.5B --learning_rate 5e-7 \\
+    -   --per_device_train_batch_size 1 --gradient_accumulation_steps 16
+    +   --per_device_train_batch_size 4 --gradient_accumulation_steps 4
+    ```
+
+        preflight check train.sh --target none
+
+    Sources:
+    - transformers, `trainer_optimizer.py`; trl 1.20, `trainer/kto_trainer.py` and `trainer/grpo_config.py`.
+    """
+    keys, program = trainer(run), run.job.program.get("")
+    if run.dialect == "hf":
+        yield from conflicts(keys, _TRAINING)
+    is_kto = run.dialect == "hf" and re.search(r"(?<![a-z])kto(\.py)?$", program)
+    if is_kto and keys.get("loss_type", lowered).get("kto") == "kto":
+        micro = keys.get("per_device_train_batch_size", values.count)
+        if micro.get(0) == 1:
+            yield Finding("KTO needs more than one row in a forward pass", at=[micro], help=micro.set_to(4))

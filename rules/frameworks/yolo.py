@@ -1,0 +1,89 @@
+"""Ultralytics and YOLOv5."""
+
+from preflight import Finding, Findings, Run, rule
+from preflight.core import values
+from preflight_rules.trainer_keys import lowered
+
+_USUAL_RATE = 0.01
+
+
+@rule("warning")
+def yolo_lr_ignored(run: Run) -> Findings:
+    """With `optimizer` at its default, auto, Ultralytics picks a learning rate of its own and discards `lr0`.
+
+    Example, bad (-) and good (+):
+
+    ```diff train.sh
+    - yolo detect train model=yolo11n.pt data=coco8.yaml lr0=0.0002
+    + yolo detect train model=yolo11n.pt data=coco8.yaml lr0=0.0002 optimizer=AdamW
+    ```
+
+        preflight check train.sh --target none
+
+    Sources:
+    - Ultralytics 8.4, `engine/trainer.py`: `build_optimizer`.
+    - https://github.com/ultralytics/ultralytics/issues/8400
+    """
+    keys = run.keys("ultralytics")
+    rate, optimizer = keys.get("lr0", values.number), keys.get("optimizer", lowered, "auto")
+    if optimizer.span is None and (not run.job.program.known or keys.document.has("cfg")):
+        return  # the command, or the file that it names, may give the optimizer
+    written = keys.document.find("optimizer")  # as a fact, auto is unknown
+    if rate.get(_USUAL_RATE) != _USUAL_RATE and (written is None or lowered(written.value) == "auto"):
+        yield Finding(
+            f"{rate.spelling} is {rate}, but {optimizer.spelling} is auto, which ignores it",
+            at=[rate, optimizer],
+            help=f"{optimizer.set_to('AdamW')}, or to SGD",
+        )
+
+
+@rule("note")
+def yolo_adam_at_sgd_rate(run: Run) -> Findings:
+    """YOLO's default `lr0` of 0.01 is for SGD. Adam takes a tenth of it, and at the full rate may diverge.
+
+    Example, bad (-) and good (+):
+
+    ```diff train.sh
+    - yolo detect train model=yolo11n.pt data=coco8.yaml optimizer=AdamW
+    + yolo detect train model=yolo11n.pt data=coco8.yaml optimizer=AdamW lr0=0.001
+    ```
+
+        preflight check train.sh --target none
+
+    Sources:
+    - Ultralytics, `cfg/default.yaml`, on `lr0`.
+    """
+    run.keys("ultralytics", "yolov5")
+    name, lr = run.optim.name, run.optim.lr
+    if name.get("") == "adamw" and lr.get(0) >= _USUAL_RATE:
+        yield Finding(f"Adam runs at {lr}, a rate for SGD", at=[lr, name], help=lr.set_to(0.001))
+
+
+@rule("error")
+def yolo_batch_over_gpus(run: Run) -> Findings:
+    """YOLO's batch is the total over all GPUs. On several, it cannot be automatic, and YOLOv5 needs even shares.
+
+    Example, bad (-) and good (+):
+
+    ```diff train.sh
+    - yolo detect train model=yolo11n.pt data=coco8.yaml device=0,1 batch=-1
+    + yolo detect train model=yolo11n.pt data=coco8.yaml device=0,1 batch=32
+    ```
+
+        preflight check train.sh --target none
+
+    Sources:
+    - Ultralytics 8.4, `engine/trainer.py`; YOLOv5, `train.py`.
+    """
+    keys, gpus = run.keys("ultralytics", "yolov5"), run.parallel.gpus
+    batch = keys.get("total_batch_size batch_size batch", values.signed)
+    is_distributed = run.dialect == "ultralytics" or run.parallel.processes.get(1) > 1
+    if not (batch.known and is_distributed and gpus.span and gpus.value > 1):
+        return
+    if batch.value < 1:
+        message = f"{batch.spelling} asks for an automatic batch, which does not work on {gpus} GPUs"
+        yield Finding(message, at=[batch, gpus], help=batch.set_to(8 * gpus.value))
+    elif run.dialect == "yolov5" and batch.value % gpus.value:
+        fitting = max(1, int(batch.value) // gpus.value) * gpus.value
+        message = f"{int(batch.value)} images do not divide among {gpus} GPUs"
+        yield Finding(message, at=[batch, gpus], help=batch.set_to(fitting))

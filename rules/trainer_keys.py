@@ -1,0 +1,58 @@
+"""The keys of transformers' TrainingArguments, in whichever config holds them."""
+
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from preflight import Fact, Run
+from preflight.core import values
+from preflight.core.keys import Keys, NotApplicableError
+
+T = TypeVar("T")
+
+FRAMEWORKS = ("hf", "llamafactory", "axolotl")
+MICRO_BATCH = "per_device_train_batch_size micro_batch_size"
+_OWN_LOOP = ("checkpointing_steps", "num_warmup_steps", "with_tracking")
+
+
+def find_trainer(run: Run) -> Keys | None:
+    """None where no Trainer runs. A script's own config may keep the arguments in one of its sections."""
+    keys = run.configs.get(run.dialect)
+    if keys is None or "no_trainer" in run.job.program.get(""):
+        return None
+    document = keys.document
+    if run.dialect in FRAMEWORKS:
+        is_v1 = run.dialect == "llamafactory" and not document.has("model_name_or_path")
+        return None if is_v1 or document.has(*_OWN_LOOP) else keys
+    for section in document.root.children.values() if run.dialect == "generic" else ():
+        if "per_device_train_batch_size" in section.children:
+            return Keys(replace(document, root=section), "the script may set it")
+    return None
+
+
+def trainer(run: Run) -> Keys:
+    """Without a Trainer, the rule does not apply."""
+    if (keys := find_trainer(run)) is None:
+        raise NotApplicableError
+    return keys
+
+
+def lowered(raw: object) -> str:
+    return str(raw).lower()
+
+
+def switch(keys: Keys, spellings: str) -> Fact[bool]:
+    return keys.get(spellings, values.flag, False)
+
+
+def is_stated(fact: Fact[Any]) -> bool:
+    return fact.origin in ("written", "set")
+
+
+def glance(fact: Fact[T], default: T) -> T:
+    """The value, for a test that only ever keeps a rule quiet. The finding does not rest on it."""
+    return replace(fact, origin="default").value if fact.known else default
+
+
+def evaluates(keys: Keys) -> bool:
+    """Whether the Trainer evaluates during the run. YAML reads a bare `no` as false."""
+    return glance(keys.get("eval_strategy evaluation_strategy", lowered), "no") not in ("no", "false")
