@@ -6,6 +6,7 @@ from preflight.core.environment import Environment
 from preflight.core.errors import PreflightError
 from preflight.core.fact import Fact
 from preflight.core.finding import Finding, Findings
+from preflight.core.fix import Fix, ReplaceText, SetValue, Unset
 from preflight.core.machine import Machine
 from preflight.core.overlap import Overlap
 from preflight.core.rule import rule
@@ -22,11 +23,15 @@ __all__ = [
     "Fact",
     "Finding",
     "Findings",
+    "Fix",
     "Machine",
     "Overlap",
     "PreflightError",
+    "ReplaceText",
     "Run",
+    "SetValue",
     "Trial",
+    "Unset",
     "check",
     "rule",
 ]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from preflight import Environment, Fact, Finding, Findings, Machine, Run, rule
+from preflight import Environment, Fact, Finding, Findings, Fix, Machine, Run, SetValue, Unset, rule
 
 DEPRIORITIZED = "TORCH_CUDNN_SDPA_DEPRIORITIZED"
 REMOVED_SWITCH = "TORCH_CUDNN_SDPA_ENABLED"
@@ -65,6 +65,11 @@ def _way_off(machine: Machine) -> str:
     return f"set {DEPRIORITIZED}=1 in the job's environment" if _has_switch(machine) else OFF_IN_CODE
 
 
+def _switch_off(run: Run, machine: Machine, *others: Unset, safe: bool) -> Fix | None:
+    """Another kernel rounds differently, so the edit is safe only where the user has already asked for it."""
+    return Fix(*others, SetValue(run.env.get(DEPRIORITIZED), 1), safe=safe) if _has_switch(machine) else None
+
+
 def _evidence(run: Run, machine: Machine, *first: Fact[Any]) -> list[Fact[Any]]:
     places = [*first, run.attention.backend, run.precision.compute, machine.packages.get("torch")]
     return places if any(fact.span for fact in places) else [*places, run.model.name]
@@ -117,6 +122,7 @@ def cudnn_attention_varying_shapes(run: Run, machine: Machine) -> Findings:
             f"batches vary in shape, and {_who(machine, card)}",
             at=_evidence(run, machine, data.varying),
             help=_way_off(machine),
+            fix=_switch_off(run, machine, safe=False),
         )
 
 
@@ -152,6 +158,7 @@ def cudnn_attention_padded_bf16(run: Run, machine: Machine) -> Findings:
             f"batches are padded and in bf16, and {_who(machine, card)}",
             at=_evidence(run, machine),
             help=_way_off(machine) + (f", or {backend.set_to('eager')}" if run.dialect == "hf" else ""),
+            fix=_switch_off(run, machine, safe=False),
         )
 
 
@@ -181,7 +188,17 @@ def cudnn_switch_ignored(env: Environment, run: Run, machine: Machine) -> Findin
     if _switched_off(run, machine):
         return
     if removed.value not in (None, "1"):
-        yield Finding(f"{REMOVED_SWITCH} does nothing from torch 2.5.0 on", at=[removed], help=_way_off(machine))
+        yield Finding(
+            f"{REMOVED_SWITCH} does nothing from torch 2.5.0 on",
+            at=[removed],
+            help=_way_off(machine),
+            fix=_switch_off(run, machine, Unset(removed), safe=True) if current.value is None else None,
+        )
     if current.value not in (None, "0"):
         cause = "unless it is exactly 1" if _has_switch(machine) else "before torch 2.10"
-        yield Finding(f"{DEPRIORITIZED} does nothing {cause}", at=[current], help=_way_off(machine))
+        yield Finding(
+            f"{DEPRIORITIZED} does nothing {cause}",
+            at=[current],
+            help=_way_off(machine),
+            fix=_switch_off(run, machine, safe=(current.value or "").lower() in ("true", "yes", "on")),
+        )

@@ -2,7 +2,7 @@
 
 import math
 
-from preflight import Environment, Finding, Findings, Machine, Run, rule
+from preflight import Environment, Finding, Findings, Fix, Machine, Run, SetValue, rule
 from preflight.catalog.mps import HIGH, LARGEST_RATIO, LOW, strtod, watermark
 from preflight.core.fact import UnknownFactError
 from preflight.core.units import plural, show_size
@@ -22,6 +22,19 @@ def _may_use_mps(run: Run, machine: Machine) -> bool:
 
 def _trains_on_mac(run: Run, machine: Machine) -> bool:
     return run.hardware.device.value == "mps" and any(gpu.device == "mps" for gpu in machine.gpus.value)
+
+
+def _low_under(high: float) -> float:
+    return float(f"{high * 0.75:.1g}") if high < 1 else round(high * 0.75, 1)
+
+
+def _watermark_fix(env: Environment, name: str, ratio: float, *, is_meant: bool) -> Fix:
+    """A high watermark takes the low one down with it. A ratio of our choosing is no safe fix."""
+    edits = [SetValue(env.get(name), ratio)]
+    low = watermark(env, LOW)
+    if name == HIGH and ratio < low.get(0) <= LARGEST_RATIO:
+        edits.append(SetValue(low, _low_under(ratio)))
+    return Fix(*edits, safe=is_meant)
 
 
 @rule("error")
@@ -47,11 +60,12 @@ def mps_watermark_pair(env: Environment, run: Run, machine: Machine) -> Findings
         return
     high, low = watermark(env, HIGH), watermark(env, LOW)
     if 0 < high.value < low.value <= LARGEST_RATIO:
-        low_is_set = low.origin != "default"
+        low_is_set, lower = low.origin != "default", _low_under(high.value)
         yield Finding(
             f"the low watermark ({low}{'' if low_is_set else ', its default'}) is above the high watermark ({high})",
             at=[low, high],
-            help=low.set_to(float(f"{high.value * 0.75:.1g}") if high.value < 1 else round(high.value * 0.75, 1)),
+            help=low.set_to(lower),
+            fix=Fix(SetValue(low, lower), safe=True),
         )
 
 
@@ -79,8 +93,14 @@ def mps_watermark_bounds(env: Environment, run: Run, machine: Machine) -> Findin
     for name, usual in ((HIGH, 0.7), (LOW, 0.5)):
         ratio = watermark(env, name)
         if not 0 <= ratio.value <= LARGEST_RATIO:
-            meant = ratio.value / 100 if 10 <= ratio.value <= 100 else usual
-            yield Finding(f"{name} is read as {ratio}, outside 0 to 2", at=[ratio], help=ratio.set_to(meant))
+            is_percentage = 10 <= ratio.value <= 100
+            meant = ratio.value / 100 if is_percentage else usual
+            yield Finding(
+                f"{name} is read as {ratio}, outside 0 to 2",
+                at=[ratio],
+                help=ratio.set_to(meant),
+                fix=_watermark_fix(env, name, meant, is_meant=is_percentage),
+            )
 
 
 @rule("warning")
@@ -113,10 +133,12 @@ def mps_watermark_reads_as_zero(env: Environment, run: Run, machine: Machine) ->
         ratio, unread = strtod(text)
         if ratio == 0 and (unread.strip() or not text.strip()):
             meant = strtod(text.strip("\"' ").replace(",", "."))[0]
+            is_meant = 0 < meant <= LARGEST_RATIO
             yield Finding(
                 f"{name} is {text[:40]!r}, which PyTorch reads as 0: {effect} is off",
                 at=[variable],
-                help=variable.set_to(meant if 0 < meant <= LARGEST_RATIO else usual),
+                help=variable.set_to(meant if is_meant else usual),
+                fix=_watermark_fix(env, name, meant if is_meant else usual, is_meant=is_meant),
             )
 
 

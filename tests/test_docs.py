@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from pathlib import Path
 
 import pytest
 
@@ -34,6 +35,14 @@ def test_the_settings_machine_file_and_plugin_work_together():
         "rare-checkpoints",
     ]
     assert findings(config)["rare-checkpoints"]["help"] == "set `ckpt.interval` to 500"
+
+
+def test_the_example_rule_passes_its_example_test(monkeypatch):
+    rule, test = re.findall(r"```python\n(.*?)```", (ROOT / "docs/writing-a-rule.md").read_text(), re.DOTALL)[:2]
+    monkeypatch.syspath_prepend(Path(write("tools/our_rules.py", rule)).parent.resolve())
+    names = {}
+    exec(test, names)
+    names["test_rare_checkpoints"]()
 
 
 def test_the_python_example(capsys):

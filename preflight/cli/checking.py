@@ -8,11 +8,12 @@ from typing import Any
 import click
 
 from preflight.cli import options
-from preflight.cli.output import GO, STOPPED, say, say_report
+from preflight.cli.output import GO, STOPPED, say, say_diff, say_report
 from preflight.core.errors import PreflightError
 from preflight.engine.api import check_paths, entries
 from preflight.engine.entry import Entry
-from preflight.engine.workspace import Options
+from preflight.engine.result import Report
+from preflight.engine.workspace import Options, Workspace
 from preflight.report import json_output
 from preflight.report.estimate import estimate_text
 from preflight.report.facts import facts_text
@@ -24,17 +25,47 @@ from preflight.report.text import notice_text
 @options.reading
 @options.choosing
 @options.strict
+@options.fixing
 @click.option("--hook", is_flag=True, help="For pre-commit: each file stands alone, and all being well, say nothing.")
 @options.output
 @options.verbose
-def check(paths: tuple[str, ...], strict: bool, output: str, verbose: bool, **given: Any) -> None:
+def check(
+    paths: tuple[str, ...],
+    strict: bool | None,
+    fix: bool,
+    diff: bool,
+    unsafe_fixes: bool,
+    output: str,
+    verbose: bool,
+    **given: Any,
+) -> None:
     """Check training configs, launch scripts, .env files or folders."""
-    report = check_paths(paths or ["."], Options(**given))
+    paths, changes = paths or (".",), ""
+    if fix or diff:
+        report, changes = _fixed(paths, Options(**given), unsafe=unsafe_fixes, write=not diff)
+    elif unsafe_fixes:
+        raise click.UsageError("--unsafe-fixes goes with --fix or --diff")
+    else:
+        report = check_paths(paths, Options(**given))
     if output == "json":
-        say(json_output.dumps(json_output.report_fields(report)))
-    elif report.findings or not given["hook"]:
-        say_report(report, verbose=verbose)
-    sys.exit(STOPPED if report.failed(strict=strict) else GO)
+        fixes = json_output.fix_fields(report, changes) if fix or diff else {}
+        say(json_output.dumps(json_output.report_fields(report) | fixes))
+    elif diff:
+        say_diff(report, changes)
+    elif report.findings or report.fixed or not given["hook"]:
+        say_report(report, verbose=verbose, with_fixes=True)
+    sys.exit(STOPPED if report.failed(strict=strict) or (diff and changes) else GO)
+
+
+def _fixed(paths: Sequence[str], given: Options, *, unsafe: bool, write: bool) -> tuple[Report, str]:
+    """The report as it is after the fixes, and their diff."""
+    from preflight.engine.fixing.files import write_all
+    from preflight.engine.fixing.rounds import fix_paths
+
+    outcome = fix_paths(paths, given, unsafe=unsafe)
+    if write:
+        write_all(outcome.changes)
+    return outcome.report, "".join(change.diff() for change in outcome.changes)
 
 
 @click.command()
@@ -69,7 +100,7 @@ def estimate(paths: tuple[str, ...], output: str, **given: Any) -> None:
 def _readable_entries(paths: Sequence[str], given: Options) -> list[Entry]:
     notices: list[str] = []
     readable = []
-    for entry in chain.from_iterable(entries(paths, given, notices)):
+    for entry in chain.from_iterable(entries(paths, Workspace(given), notices)):
         faults = [
             f"{fault.span}: {fault.message}" for file in entry.documents for fault in file.problems if fault.fatal
         ]

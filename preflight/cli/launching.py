@@ -56,7 +56,7 @@ def _limits(command: Callable[..., None]) -> Callable[..., None]:
 @options.verbose
 def dry_run(
     config: str,
-    strict: bool,
+    strict: bool | None,
     steps: int,
     timeout: float,
     max_memory: int | None,
@@ -142,7 +142,7 @@ def _try_dry_run(gate: Gate, limits: Limits) -> Trial | None:
 
 
 def _refusal(report: Report) -> str:
-    past_all = "--force" if report.failed() else "--no-strict"
+    past_all = "--force" if report.failed(strict=False) else "--no-strict"
     return (
         f"{click.style('Not launched.', fg='red', bold=True)} To go past all of them: preflight run {past_all} -- ..."
     )

@@ -47,8 +47,16 @@ choosing = _together(
     click.option("--ignore", metavar="RULES", multiple=True, callback=_names, help="Skip these rules or families."),
 )
 
+fixing = _together(
+    click.option("--fix", is_flag=True, help="Make the safe fixes, and report what is left."),
+    click.option("--diff", is_flag=True, help="Show the fixes as a diff, and write nothing."),
+    click.option(
+        "--unsafe-fixes", is_flag=True, help="With --fix or --diff: also those that change the run's numerics."
+    ),
+)
+
 verbose = click.option("-v", "--verbose", is_flag=True, help="List each rule that was not checked.")
-strict = click.option("--strict", is_flag=True, help="Fail on warnings too.")
+strict = click.option("--strict/--no-strict", default=None, help="Fail on warnings too, whatever the settings say.")
 output = click.option(
     "--format", "output", type=click.Choice(["text", "json"]), default="text", help="The form of the output."
 )

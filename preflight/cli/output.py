@@ -21,11 +21,20 @@ def say_report(
     *,
     verbose: bool,
     err: bool = False,
+    with_fixes: bool = False,
     before_summary: str = "",
     way_past: Callable[[Reported], str] = lambda _: "",
 ) -> None:
-    lines = [text.finding_text(finding, way_past(finding)) for finding in text.distinct(report)]
+    lines = [text.finding_text(finding, way_past(finding), with_fix=with_fixes) for finding in text.distinct(report)]
     lines += [before_summary + "\n"] if before_summary else []
     lines += text.notices_text(report.notices, verbose=verbose)
     lines += text.not_checked_text(report) if verbose else []
+    lines += [*text.fixed_text(report, "fixed"), *text.fixable_text(report)] if with_fixes else []
     say("\n".join([*lines, text.summary(report)]), err=err)
+
+
+def say_diff(report: Report, diff: str) -> None:
+    """Only the diff goes to stdout, byte for byte, so that `patch -p0` can take it."""
+    click.echo(diff.encode(errors="surrogateescape"), nl=False)
+    lines = [*text.fixed_text(report, "would fix"), *map(text.notice_text, report.notices), *text.fixable_text(report)]
+    say("\n".join([*lines, f"Nothing was written. With --fix: {text.summary(report)}"]), err=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from preflight.core.span import Source, Span
 
@@ -63,11 +63,30 @@ class Problem:
 
 
 @dataclass(frozen=True)
+class Repeat:
+    """A key, a variable or a flag that is given again, so that the earlier value is dropped."""
+
+    key: str
+    earlier: Node
+    later: Node
+
+
+@dataclass(frozen=True)
+class Liberty:
+    """Something that we read, and that a stricter loader refuses."""
+
+    kind: Literal["byte order mark", "comment", "second document", "tag"]
+    span: Span
+
+
+@dataclass(frozen=True)
 class Document:
     source: Source
     format: str  # toml, yaml, json, env, shell, or flags for a command's
     root: Node
     problems: tuple[Problem, ...] = ()
+    repeats: tuple[Repeat, ...] = ()
+    liberties: tuple[Liberty, ...] = ()
 
     @property
     def broken(self) -> bool:

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, cast
 
+from preflight.core.document import Document
 from preflight.core.span import Span
 from preflight.core.units import show
 
@@ -38,6 +39,7 @@ class Fact(Generic[T_co]):
     name: str = ""  # our spelling, such as `optim.lr`
     about: str = ""  # the same in plain words
     needs: str = ""  # for an unknown fact, the fact whose lack is the cause
+    home: Document | None = field(default=None, repr=False)  # for a key that is absent, where it would be written
 
     @staticmethod
     def unknown(needs: str = "", *, reason: str = "", key: str | None = None) -> "Fact[Any]":

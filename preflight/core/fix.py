@@ -15,6 +15,13 @@ class SetValue:
     value: object
 
 
+@dataclass(frozen=True, eq=False)
+class Unset:
+    """Take out the key, the flag or the variable that states this fact."""
+
+    fact: Fact[Any]
+
+
 @dataclass(frozen=True)
 class RemoveKey:
     """Take out a key, a flag or a variable, with its value."""
@@ -29,7 +36,7 @@ class ReplaceText:
     text: str
 
 
-Edit = SetValue | RemoveKey | ReplaceText
+Edit = SetValue | Unset | RemoveKey | ReplaceText
 
 
 @dataclass(frozen=True, eq=False, init=False)

@@ -64,7 +64,7 @@ class Keys:
             if (node := self.document.find(key)) is not None and node.value is not None:
                 return replace(node_fact(key, node, parse), name=key)
         fact = Fact(default, None if default is NO_DEFAULT else "default", name=keys[0])
-        fact = replace(fact, key=advised_key(self.document, keys[0]))
+        fact = replace(fact, key=advised_key(self.document, keys[0]), home=self.document)
         return fact.assumed(self.unseen) if self.unseen else fact
 
     def __iter__(self) -> Iterator[tuple[KeyPath, Node]]:

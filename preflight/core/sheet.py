@@ -39,7 +39,7 @@ class Sheet:
         """State a fact unless it is known already, or is written in a way that could not be read."""
         present = self[name]
         if not present.known and present.span is None:
-            self[name] = replace(fact, key=fact.key or present.key)
+            self[name] = replace(fact, key=fact.key or present.key, home=fact.home if fact.key else present.home)
 
     def known(self) -> Iterator[Fact[Any]]:
         return (fact for name in SLOTS if (fact := self._facts.get(name)) is not None and fact.known)

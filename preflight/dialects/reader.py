@@ -83,7 +83,8 @@ class Reader:
             if (node := self.document.find(key)) is not None and node.value is not None:
                 return self.fact(key, node, parse, complain=True)
         advised = advised_key(self.document, keys[0])
-        return Fact.unknown(key=advised) if default is NO_DEFAULT else Fact(default, "default", key=advised)
+        absent = Fact.unknown() if default is NO_DEFAULT else Fact(default, "default")
+        return replace(absent, key=advised, home=self.document)
 
     def apply(self, table: Iterable[Key]) -> None:
         for row in table:

@@ -27,8 +27,12 @@ def check(
 
 
 def check_paths(paths: Sequence[str], options: Options) -> Report:
-    report = Report()
-    for runs in entries(paths, options, report.notices):
+    return check_in(Workspace(options), paths)
+
+
+def check_in(workspace: Workspace, paths: Sequence[str]) -> Report:
+    report, options = Report(), workspace.options
+    for runs in entries(paths, workspace, report.notices):
         judge(runs, report)
     if not (report.rules_run or report.findings or options.hook):
         wanted = ", ".join(dict.fromkeys(item.needs for item in report.not_checked))
@@ -37,11 +41,11 @@ def check_paths(paths: Sequence[str], options: Options) -> Report:
     return report
 
 
-def entries(paths: Sequence[str], options: Options, notices: list[str]) -> Iterator[list[Entry]]:
+def entries(paths: Sequence[str], workspace: Workspace, notices: list[str]) -> Iterator[list[Entry]]:
     """The runs of one file at a time."""
     found = False
-    for runs in collect(Workspace(options), paths, notices):
+    for runs in collect(workspace, paths, notices):
         found = True
         yield runs
-    if not (found or options.hook):
+    if not (found or workspace.options.hook):
         raise PreflightError("\n".join([f"no training config, script or .env file in {', '.join(paths)}", *notices]))

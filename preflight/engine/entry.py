@@ -1,7 +1,7 @@
 """One thing to judge, with all that was collected about it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,6 +29,7 @@ class Entry:
     machine: Machine
     settings: Settings
     rules: Sequence[Rule]  # those that are switched on
+    ignored_in: Callable[[str], frozenset[str]]  # the rules that the settings switch off for one of its files
 
     @property
     def has_config(self) -> bool:
@@ -73,4 +74,4 @@ def make_entry(
     rules = [rule for rule in workspace.project(path).rules.values() if settings.enables(rule.name)]
     documents = [*(job.context.documents if job.context else ()), *job.files.read.values(), *env_documents]
     distinct = {os.path.abspath(document.source.name): document for document in documents}
-    return Entry(name, number, job, list(distinct.values()), run, machine, settings, rules)
+    return Entry(name, number, job, list(distinct.values()), run, machine, settings, rules, workspace.ignores(path))

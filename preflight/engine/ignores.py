@@ -19,10 +19,13 @@ def _lines(span: Span) -> Iterator[str]:
 
     A comment after another key's value is that key's.
     """
-    source, first = span.source, span.line
+    source, first, last = span.source, span.line, span.line
     while first > 1 and source.line(first - 1).endswith("\\"):
         first -= 1
-    yield from map(source.line, range(first, span.line + 1))
+    final_line = source.position(len(source.text))[0]
+    while last < final_line and source.line(last).endswith("\\"):  # only the command's last line can take a comment
+        last += 1
+    yield from map(source.line, range(first, last + 1))
     for number in range(first - 1, 0, -1):
         line = source.line(number)
         if not line.lstrip().startswith(("#", "//")):

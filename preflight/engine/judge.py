@@ -19,7 +19,9 @@ from preflight.core.units import show, show_count, show_size
 from preflight.engine.entry import Entry
 from preflight.engine.ignores import is_ignored
 from preflight.engine.overlaps import crowds
-from preflight.engine.result import NotChecked, Place, Report, Reported
+from preflight.engine.result import NotChecked, Patch, Place, Report, Reported
+
+CRASHED = "the rule itself failed"
 
 _SHOWN_AS: dict[str, Callable[[Any], str]] = {
     "model.params": show_count,
@@ -38,6 +40,8 @@ def judge(entries: Sequence[Entry], report: Report, *, is_job: bool = False) -> 
     for entry in entries:
         documents = [document for document in entry.documents if not any(document is each for each in judged)]
         judged += documents
+        report.runs += entry.has_config
+        report.unparsed += sum(len(document.problems) for document in documents)
         subjects: dict[type, Sequence[object]] = {Document: documents, Environment: [entry.run.env]}
         if entry.job.checkpoints:  # checked by itself, it has no environment
             subjects.clear()
@@ -67,7 +71,7 @@ def _apply_rules(entry: Entry, subjects: dict[type, Sequence[object]], report: R
         for subject in subjects.get(rule.parameters[0], ()):
             try:
                 for finding in _findings(rule, [subject, *(context[kind] for kind in rule.parameters[1:])], entry):
-                    if any(place.span and is_ignored(rule, place.span) for place in (finding, *finding.related)):
+                    if any(place.span and _is_hidden(rule, place.span, entry) for place in (finding, *finding.related)):
                         report.ignored += 1
                     else:
                         found.append(finding)
@@ -81,6 +85,10 @@ def _apply_rules(entry: Entry, subjects: dict[type, Sequence[object]], report: R
     report.findings += sorted(
         found, key=lambda item: (-SEVERITIES.index(item.severity), item.file or "", item.line or 0)
     )
+
+
+def _is_hidden(rule: Rule, span: Span, entry: Entry) -> bool:
+    return is_ignored(rule, span) or (span.source.is_file and rule.name in entry.ignored_in(span.source.name))
 
 
 def _findings(rule: Rule, arguments: list[object], entry: Entry) -> list[Reported]:
@@ -119,7 +127,17 @@ def _describe(rule: Rule, finding: Finding, assumed: list[Fact[Any]], entry: Ent
         run=entry.number,
         related=tuple(related),
         assumptions=tuple(dict.fromkeys([*assumptions, doubt] if doubt else assumptions)),
+        patch=_patch(finding, entry, places),
+        strict=bool(entry.settings.strict),
     )
+
+
+def _patch(finding: Finding, entry: Entry, places: Sequence[Place]) -> Patch | None:
+    if finding.fix is None:
+        return None
+    from preflight.engine.fixing.patches import patch_for
+
+    return patch_for(finding.fix, entry, [place.span for place in places if place.span])
 
 
 def _places(finding: Finding) -> list[Place]:
@@ -159,9 +177,10 @@ def _crash(rule: Rule, entry: Entry, error: Exception) -> Reported:
         None,
         rule=rule.name,
         severity="warning",
-        message=f"the rule itself failed: {type(error).__name__}: {error}",
+        message=f"{CRASHED}: {type(error).__name__}: {error}",
         why="This is a bug in the rule, not in the run. What the rule looks for was not checked.",
         help=f"report it to the rule's authors; --ignore {rule.name} switches it off meanwhile",
+        strict=bool(entry.settings.strict),
         entry=entry.name,
         run=entry.number,
     )

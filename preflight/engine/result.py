@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from preflight.core.finding import SEVERITIES, Severity
 from preflight.core.span import Span
+from preflight.engine.fixing.splice import Splice
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,14 @@ class Place:
         return self._in_file.column if self._in_file else None
 
 
+@dataclass(frozen=True)
+class Patch:
+    """A fix as changes to text."""
+
+    splices: tuple[tuple[str, Splice], ...]  # each with its file
+    safe: bool
+
+
 @dataclass(frozen=True, kw_only=True)
 class Reported(Place):
     """A finding, with what the engine knows about it."""
@@ -43,8 +52,16 @@ class Reported(Place):
     run: int = 1
     related: tuple[Place, ...] = ()
     assumptions: tuple[str, ...] = ()
+    patch: Patch | None = None
+    strict: bool = False  # whether the settings make its file strict
 
-    def stops(self, *, strict: bool) -> bool:
+    @property
+    def fix(self) -> str | None:
+        """`safe` or `unsafe`, if there is a fix."""
+        return None if self.patch is None else "safe" if self.patch.safe else "unsafe"
+
+    def stops(self, *, strict: bool | None) -> bool:
+        strict = self.strict if strict is None else strict
         return SEVERITIES.index(self.severity) >= SEVERITIES.index("warning" if strict else "error")
 
 
@@ -61,8 +78,12 @@ class Report:
     not_checked: list[NotChecked] = field(default_factory=list)
     entries: list[str] = field(default_factory=list)
     rules_run: set[str] = field(default_factory=set)
-    ignored: int = 0  # findings hidden by a comment
+    ignored: int = 0  # findings hidden by a comment, or by the settings of the file that they are in
+    fixed: list[Reported] = field(default_factory=list)
+    runs: int = 0  # those with a config
+    unparsed: int = 0  # files and lines that do not parse
     notices: list[str] = field(default_factory=list)  # what was passed over or could not be done
 
-    def failed(self, *, strict: bool = False) -> bool:
+    def failed(self, *, strict: bool | None = None) -> bool:
+        """Unless `strict` is given, the settings say whether warnings count."""
         return any(finding.stops(strict=strict) for finding in self.findings)

@@ -16,6 +16,7 @@ class Settings:
     """Selectors have been expanded to rule names."""
 
     target: str | None = None
+    strict: bool | None = None
     select: frozenset[str] | None = None
     ignore: frozenset[str] = frozenset()
     severity: dict[str, Severity] = field(default_factory=dict)
@@ -27,6 +28,7 @@ class Settings:
         reselected = later.select is not None
         return Settings(
             target=later.target or self.target,
+            strict=self.strict if later.strict is None else later.strict,
             select=later.select if reselected else self.select,
             ignore=later.ignore if reselected else self.ignore | later.ignore,
             severity=self.severity | later.severity,
@@ -46,12 +48,13 @@ class Project:
     overrides: tuple[tuple[list[str], Settings], ...] = ()
 
     def settings_for(self, path: Path | None) -> Settings:
-        settings = self.base
-        if path is not None:
-            relative = Path(os.path.relpath(path, self.folder)).as_posix()
-            for patterns, override in self.overrides:
-                if any(_glob(pattern).fullmatch(relative) for pattern in patterns):
-                    settings = settings.then(override)
+        return self.base if path is None else self.overridden(self.base, path)
+
+    def overridden(self, settings: Settings, path: str | Path) -> Settings:
+        relative = Path(os.path.relpath(path, self.folder)).as_posix()
+        for patterns, override in self.overrides:
+            if any(_glob(pattern).fullmatch(relative) for pattern in patterns):
+                settings = settings.then(override)
         return settings
 
 

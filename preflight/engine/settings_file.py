@@ -19,6 +19,7 @@ from preflight.sources.validate import Schema, load_own, validate
 
 class Table(Schema):
     target: str | None = None
+    strict: bool | None = None
     select: list[str] | None = None
     ignore: list[str] = Field(default_factory=list)
     severity: dict[str, Severity] = Field(default_factory=dict)
@@ -70,7 +71,7 @@ def _settings(table: Table, node: Node, rules: dict[str, Rule]) -> Settings:
             check_fact_name(str(item.value))
             keys[key] = item.value
     select = None if table.select is None else selected("select")
-    return Settings(table.target, select, selected("ignore"), severity, facts, keys)
+    return Settings(table.target, table.strict, select, selected("ignore"), severity, facts, keys)
 
 
 def _items(node: Node, key: str) -> list[Node]:

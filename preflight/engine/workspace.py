@@ -1,7 +1,7 @@
 """One invocation's options, and the settings, machines and packages that they lead to. Each is looked up once."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from preflight.core.environment import Environment
 from preflight.core.errors import PreflightError
 from preflight.core.fact import Fact
 from preflight.core.machine import Machine, Packages, package_name
+from preflight.core.rule import Rule
 from preflight.engine.given_facts import PACKAGE, given_fact
 from preflight.engine.registry import expand, load_rules
 from preflight.engine.settings import Project, Settings, find_settings_file
@@ -28,6 +29,7 @@ class Options:
     select: Sequence[str] = ()
     ignore: Sequence[str] = ()
     hook: bool = False
+    more_rules: Sequence[Rule] = ()
 
 
 class Workspace:
@@ -53,7 +55,9 @@ class Workspace:
             self._settings_files[folder] = Path(given) if given else nearest
         file = self._settings_files[folder]
         if file not in self._projects:
-            self._projects[file] = _read_project(file)
+            project = _read_project(file)
+            more = {rule.name: rule for rule in self.options.more_rules}
+            self._projects[file] = replace(project, rules=project.rules | more)
         return self._projects[file]
 
     def settings(self, path: Path | None = None) -> Settings:
@@ -65,10 +69,20 @@ class Workspace:
 
         try:
             facts = {name: given_fact(name, raw) for name, raw in options.facts.items()}
-            flags = Settings(None, names(options.select) or None, names(options.ignore), facts=facts)
+            flags = Settings(select=names(options.select) or None, ignore=names(options.ignore), facts=facts)
         except ValueError as error:
             raise PreflightError(str(error)) from None
         return project.settings_for(path).then(flags)
+
+    def ignores(self, path: Path | None) -> Callable[[str], frozenset[str]]:
+        """For the runs of `path`, what overrides ignore in each file that they pull in. `--select` wins over that."""
+        project = self.project(path)
+        return lambda file: frozenset() if self.options.select else project.overridden(Settings(), file).ignore
+
+    def with_files_unread(self) -> "Workspace":
+        """For another check, after an edit. The machine is not probed again."""
+        self._environments.clear()
+        return self
 
     def target(self, path: Path | None, default: str) -> Machine:
         configured = self.project(path).settings_for(path).target

@@ -38,11 +38,17 @@ def report_fields(report: Report) -> Json:
             **_place(finding),
             "related": [{**_place(place), "label": place.label} for place in finding.related],
             "assumptions": finding.assumptions,
+            "fix": finding.fix,
         }
         for finding in report.findings
     ]
     not_checked = [asdict(item) for item in dict.fromkeys(report.not_checked)]
     return {"findings": findings, "not_checked": not_checked, "notices": report.notices}
+
+
+def fix_fields(report: Report, diff: str) -> Json:
+    fixed = [{"rule": each.rule, "message": each.message, "entry": each.entry, **_place(each)} for each in report.fixed]
+    return {"fixed": fixed, "diff": diff}
 
 
 def trial_fields(trial: Trial | None) -> Json:

@@ -15,6 +15,7 @@ from preflight.report.safe_text import printable
 
 COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 _WIDTH = 110
+_FIX_FLAGS = {"safe": "--fix", "unsafe": "--fix --unsafe-fixes"}
 _SHOWN_NOTICES = 5
 
 
@@ -23,7 +24,7 @@ def distinct(report: Report) -> list[Reported]:
     return list({(f.rule, f.message, str(f.span or f.entry)): f for f in report.findings}.values())
 
 
-def finding_text(finding: Reported, way_past: str = "") -> str:
+def finding_text(finding: Reported, way_past: str = "", *, with_fix: bool = False) -> str:
     colour = COLOURS[finding.severity]
     places = [finding, *finding.related]
     gutter = max(len(str(place.span.line)) if place.span else 1 for place in places)
@@ -31,6 +32,7 @@ def finding_text(finding: Reported, way_past: str = "") -> str:
     lines = [f"{head}: {style(printable(finding.message), bold=True)}"]
     lines += excerpt(places, colour, gutter) or [f"{' ' * gutter}{style('-->', fg='blue')} {printable(finding.entry)}"]
     notes = [("why", finding.why), *(("assumed", text) for text in finding.assumptions), ("help", finding.help)]
+    notes += [("fix", f"with {_FIX_FLAGS[finding.fix]}")] if with_fix and finding.fix else []
     for label, text in [*notes, ("to go past it", way_past)]:
         if text:
             lead = f"{' ' * gutter} = {label}: "
@@ -49,6 +51,18 @@ def notices_text(notices: Sequence[str], *, verbose: bool) -> list[str]:
         return [notice_text(notice) for notice in notices]
     rest = f"and {len(notices) - _SHOWN_NOTICES} more like these; --verbose lists them"
     return [notice_text(notice) for notice in (*notices[:_SHOWN_NOTICES], rest)]
+
+
+def fixed_text(report: Report, verb: str) -> Iterator[str]:
+    for finding in report.fixed:
+        line = f"{finding.file or finding.entry}: {finding.message}"
+        yield f"{style(f'{verb}[{finding.rule}]', fg='green', bold=True)}: {printable(line)}"
+
+
+def fixable_text(report: Report) -> Iterator[str]:
+    counts = Counter(finding.fix for finding in distinct(report))
+    if ways := [f"{counts[kind]} with {flags}" for kind, flags in _FIX_FLAGS.items() if counts[kind]]:
+        yield f"Fixable: {', '.join(ways)}."
 
 
 def not_checked_text(report: Report) -> Iterator[str]:

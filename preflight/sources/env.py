@@ -3,8 +3,9 @@
 import re
 from collections.abc import Mapping
 
-from preflight.core.document import Computed, Document, Node, Problem
+from preflight.core.document import Computed, Document, Node, Problem, Repeat
 from preflight.core.span import Source, Span
+from preflight.sources.errors import MOST_REPEATS
 
 _BLANK = re.compile(r"(?:[\s;]+|#[^\r\n]*)*")
 _LINE = re.compile(r"[^\r\n]*")
@@ -23,7 +24,7 @@ _LONGEST_VALUE = 2**17  # Linux refuses a longer variable, and references can do
 def parse_env(source: Source, inherited: Mapping[str, str]) -> Document:
     text = source.text
     nodes: dict[str, Node] = {}
-    problems = []
+    problems, repeats = [], []
     known = dict(inherited)
     at = 0
     while (at := _end(_BLANK, text, at)) < len(text):
@@ -48,12 +49,16 @@ def parse_env(source: Source, inherited: Mapping[str, str]) -> Document:
             at = _end(_SHELL_BARE if is_shell else _BARE, text, start)
             span = Span(source, start, at)
             value = _expand(span.text, known)
-        nodes[name[1]] = Node(value, span, Span(source, *name.span(1)))
+        node = Node(value, span, Span(source, *name.span(1)))
+        earlier = nodes.get(name[1]) if len(repeats) < MOST_REPEATS else None
+        if earlier and not re.search(rf"\$\{{?{name[1]}\b", text[earlier.span.end : span.end]):
+            repeats.append(Repeat(name[1], earlier, node))
+        nodes[name[1]] = node
         if isinstance(value, str):
             known[name[1]] = value
         else:
             known.pop(name[1], None)
-    return Document(source, "env", Node(nodes, Span(source, 0, len(text))), tuple(problems))
+    return Document(source, "env", Node(nodes, Span(source, 0, len(text))), tuple(problems), tuple(repeats))
 
 
 def _end(pattern: re.Pattern[str], text: str, start: int) -> int:

@@ -3,6 +3,7 @@
 MAX_BYTES = 2**20
 MAX_DEPTH = 100
 MAX_NODES = 100_000
+MOST_REPEATS = 100  # recorded for one file
 
 
 class ParseError(Exception):

@@ -4,11 +4,14 @@ import codecs
 import os
 import re
 import stat
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
-from preflight.core.document import Document, Node, Problem
+from preflight.core.document import Document, Liberty, Node, Problem
 from preflight.core.errors import PreflightError
 from preflight.core.span import Source, Span
 from preflight.sources.env import parse_env
@@ -18,7 +21,9 @@ _FORMATS = {".toml": "toml", ".yaml": "yaml", ".yml": "yaml", ".json": "json", "
 _SCRIPT_ENDINGS = (".sh", ".bash", ".zsh", ".sbatch", ".slurm", ".slrm", ".pbs")
 _SHEBANG = re.compile(rb"#![^\n]*\b(ba|z|da|k)?sh\b")
 _INVISIBLE = {"\u00a0": "a no-break space", "\u200b": "a zero-width space"}
-_BOMS = ((codecs.BOM_UTF8, "utf-8-sig"), (codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"))
+_BOMS = ((codecs.BOM_UTF8, "utf-8"), (codecs.BOM_UTF16_LE, "utf-16-le"), (codecs.BOM_UTF16_BE, "utf-16-be"))
+
+_drafts: ContextVar[Mapping[str, bytes] | None] = ContextVar("drafts", default=None)
 
 
 def format_of(path: str | Path) -> str | None:
@@ -48,7 +53,26 @@ def load(path: str | Path, format: str | None = None, variables: Mapping[str, st
     format = format or format_of(path)
     if format is None:
         raise UnreadableError("it is not a TOML, YAML, JSON or .env file, nor a shell script")
-    return parse(Source(os.fspath(path), _read_text(path)), format, variables)
+    text, has_mark = _read_text(path)
+    document = parse(Source(os.fspath(path), text), format, variables)
+    if has_mark:
+        return replace(document, liberties=(Liberty("byte order mark", document.source.point(0)), *document.liberties))
+    return document
+
+
+@contextmanager
+def drafted(drafts: Mapping[str, bytes]) -> Iterator[None]:
+    """Read these bytes in place of the files at those real paths, so that an edit is tried before it is written."""
+    token = _drafts.set(drafts)
+    try:
+        yield
+    finally:
+        _drafts.reset(token)
+
+
+def encoding_of(data: bytes) -> tuple[bytes, str]:
+    """The byte order mark, if there is one, and the encoding of the rest."""
+    return next(((mark, name) for mark, name in _BOMS if data.startswith(mark)), (b"", "utf-8"))
 
 
 def load_required(path: str | Path, format: str | None = None, variables: Mapping[str, str] | None = None) -> Document:
@@ -67,7 +91,8 @@ def parse(source: Source, format: str, variables: Mapping[str, str] | None = Non
         return Document(source, format, Node({}, Span(source, 0, len(source.text))))
     try:
         # A parser's library is imported only when a file needs it.
-        return Document(source, format, import_module(f"preflight.sources.{format}").parse(source))
+        document: Document = import_module(f"preflight.sources.{format}").parse(source)
+        return document
     except ParseError as error:
         place = source.point(error.offset)
         problem = Problem(error.message + _invisible_cause(place), place)
@@ -87,7 +112,8 @@ def _invisible_cause(place: Span) -> str:
     return ""
 
 
-def _read_text(path: str | Path) -> str:
+def _read_text(path: str | Path) -> tuple[str, bool]:
+    """With whether a byte order mark came before it."""
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):  # opening a FIFO would hang
             raise UnreadableError("it is not a regular file")
@@ -97,8 +123,10 @@ def _read_text(path: str | Path) -> str:
         raise UnreadableError((error.strerror or str(error)).lower()) from error
     if len(data) > MAX_BYTES:
         raise UnreadableError(f"it is larger than {MAX_BYTES // 2**20} MiB")
-    encoding = next((name for bom, name in _BOMS if data.startswith(bom)), "utf-8")
-    text = data.decode(encoding, errors="replace")
+    if drafts := _drafts.get():
+        data = drafts.get(os.path.realpath(path), data)
+    mark, encoding = encoding_of(data)
+    text = data.removeprefix(mark).decode(encoding, errors="replace")
     if "\0" in text:
         raise UnreadableError("it is not text")
-    return text
+    return text, bool(mark)

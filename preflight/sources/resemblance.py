@@ -13,10 +13,16 @@ _TRAINING_WORDS = (
     r"optim(izer)?",
     r"(name_model|model_name_or_path|base_model)",
 )
+_JINJA = re.compile(r"(?m)^[ \t]*\{[{%]|[:=][ \t]*\{\{")
+# A value that a script fills in, as `${stage}`, `$STAGE`, `<stage>`, `%(stage)s` or `STAGE`. In YAML these are valid.
+_BARE_PLACEHOLDER = re.compile(
+    r"""(?m)(?:^[ \t]*[\w.-]+[ \t]*=|"[ \t]*:)[ \t]*\[?"""
+    r"(?:\$[{(\w]|<\w|%[(sd]|@\w+@|\{\w+\}|[A-Z_][A-Z\d_]{2,}\b(?<!TRUE)(?<!FALSE))"
+)
 
 
 def resembles_training_config(document: Document) -> bool:
     text = document.source.text
     keys = "\n".join(re.findall(r"""(?m)(?:^|[{,])[ \t]*["']?([\w.-]{1,64})["']?[ \t]*[:=]""", text))
-    is_template = re.search(r"(?m)^[ \t]*\{[{%]|[:=][ \t]*\{\{", text)
+    is_template = _JINJA.search(text) or (document.format != "yaml" and _BARE_PLACEHOLDER.search(text))
     return not is_template and sum(bool(re.search(f"(?mi)^{words}$", keys)) for words in _TRAINING_WORDS) >= 2

@@ -4,7 +4,7 @@ import re
 
 import tomli
 
-from preflight.core.document import Node
+from preflight.core.document import Document
 from preflight.core.span import Source, Span
 from preflight.sources.errors import ParseError
 from preflight.sources.positions import Places, Route, attach
@@ -16,14 +16,14 @@ _KEY_PART = re.compile(rf"""[ \t]*({_STRING}|[^\s."'=\]]+)[ \t]*(\.?)""")
 _SCALAR = re.compile(rf"{_LONG_STRING}|{_STRING}|[^\s,\]}}#]+(?: \d[^\s,\]}}#]*)?", re.DOTALL)
 
 
-def parse(source: Source) -> Node:
+def parse(source: Source) -> Document:
     try:
         data = tomli.loads(source.text)
     except tomli.TOMLDecodeError as error:
         # tomli counts in text whose CRLFs it has made LFs, so go by line and column.
         line_start = sum(len(line) + 1 for line in source.text.split("\n")[: error.lineno - 1])
         raise ParseError(error.msg, line_start + error.colno - 1) from None
-    return attach(data, _Scanner(source).scan())
+    return Document(source, "toml", attach(data, _Scanner(source).scan()))
 
 
 class _Scanner:

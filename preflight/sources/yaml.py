@@ -6,9 +6,9 @@ from typing import Any
 
 import yaml
 
-from preflight.core.document import Computed, Node
+from preflight.core.document import Computed, Document, Liberty, Node, Repeat
 from preflight.core.span import Source, Span
-from preflight.sources.errors import MAX_DEPTH, MAX_NODES, ParseError, UnreadableError, too_deep
+from preflight.sources.errors import MAX_DEPTH, MAX_NODES, MOST_REPEATS, ParseError, UnreadableError, too_deep
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _STANDARD = "tag:yaml.org,2002:"
@@ -17,10 +17,11 @@ _RESOLVER: Any = yaml.resolver.Resolver()
 _CONSTRUCTOR: Any = yaml.constructor.SafeConstructor()
 
 
-def parse(source: Source) -> Node:
+def parse(source: Source) -> Document:
     """The first document that holds anything. The others must still be valid."""
+    builder = _Builder(source)
     try:
-        roots = list(_Builder(source).documents())
+        roots = list(builder.documents())
     except yaml.MarkedYAMLError as error:
         if "depth" in str(error.problem):  # libyaml's own limit, met while it looks ahead
             raise too_deep() from None
@@ -28,7 +29,8 @@ def parse(source: Source) -> Node:
     except yaml.reader.ReaderError as error:
         character = error.character if isinstance(error.character, str) else chr(error.character)
         raise ParseError(f"the character {character!r} is not allowed", source.text.find(character)) from None
-    return next((root for root in roots if root.value is not None), Node({}, Span(source, 0, 0)))
+    root = next((root for root in roots if root.value is not None), Node({}, Span(source, 0, 0)))
+    return Document(source, "yaml", root, repeats=tuple(builder.repeats), liberties=tuple(builder.liberties))
 
 
 def _located(error: yaml.MarkedYAMLError) -> ParseError:
@@ -47,9 +49,13 @@ class _Builder:
         self.events: Iterator[Any] = iter(yaml.parse(source.text, Loader=_LOADER))
         self.anchors: dict[str, tuple[Node, int]] = {}  # with the number of values that an alias of it adds
         self.size = 0
+        self.repeats: list[Repeat] = []
+        self.liberties: list[Liberty] = []
 
     def documents(self) -> Iterator[Node]:
         for event in self.events:
+            if isinstance(event, yaml.DocumentStartEvent) and self.size:
+                self.liberties.append(Liberty("second document", self._span(event, event)))
             if isinstance(event, yaml.NodeEvent):
                 yield self._node(event, 0)
 
@@ -73,6 +79,8 @@ class _Builder:
             return replace(node, span=self._span(event, event))
         size_before = self.size
         self._grow(1)
+        if event.tag not in (None, "!", *_CONSTRUCTOR.yaml_constructors):
+            self.liberties.append(Liberty("tag", self._span(event, event)))
         if event.anchor:  # until it is complete, an alias of it is a cycle
             self.anchors[event.anchor] = (Node(Computed(f"*{event.anchor}"), self._span(event, event)), 1)
         if isinstance(event, yaml.ScalarEvent):
@@ -82,24 +90,29 @@ class _Builder:
             while not isinstance(last := next(self.events), yaml.CollectionEndEvent):
                 items.append(self._node(last, depth + 1))
             node = Node(
-                _mapping(items) if isinstance(event, yaml.MappingStartEvent) else items, self._span(event, last)
+                self._mapping(items) if isinstance(event, yaml.MappingStartEvent) else items, self._span(event, last)
             )
         if event.anchor:
             self.anchors[event.anchor] = (node, self.size - size_before)
         return node
 
-
-def _mapping(items: list[Node]) -> dict[str, Node]:
-    """A key's own value beats a merged one, an earlier merge beats a later, and the last duplicate wins."""
-    merged: dict[str, Node] = {}
-    own: dict[str, Node] = {}
-    for key, value in zip(items[::2], items[1::2], strict=True):
-        if key.span.text == "<<" and not isinstance(value.value, Computed):  # `<<: !include` waits for its file
-            for parent in value.value if isinstance(value.value, list) else [value]:
-                merged = parent.children | merged
-        else:
-            own[key.value if isinstance(key.value, str) else key.span.text] = replace(value, key_span=key.span)
-    return merged | own
+    def _mapping(self, items: list[Node]) -> dict[str, Node]:
+        """A key's own value beats a merged one, an earlier merge beats a later, and the last duplicate wins."""
+        merged: dict[str, Node] = {}
+        own: dict[str, Node] = {}
+        for key, value in zip(items[::2], items[1::2], strict=True):
+            if key.span.text == "<<" and not isinstance(value.value, Computed):  # `<<: !include` waits for its file
+                for parent in value.value if isinstance(value.value, list) else [value]:
+                    merged = parent.children | merged
+            else:
+                name, node = (
+                    key.value if isinstance(key.value, str) else key.span.text,
+                    replace(value, key_span=key.span),
+                )
+                if name in own and name != "<<" and len(self.repeats) < MOST_REPEATS:
+                    self.repeats.append(Repeat(name, own[name], node))
+                own[name] = node
+        return merged | own
 
 
 def _scalar(event: Any) -> object:

@@ -44,6 +44,26 @@ def test_example(name, side):
     assert fires(RULES[name], side) is (side == "bad")
 
 
+@pytest.mark.parametrize("name", [name for name, rule in RULES.items() if "\n    preflight check " in rule.page])
+def test_a_fix_removes_its_finding_adds_no_error_and_settles(name):
+    page = RULES[name].page
+    for file, text in example_files(page, "bad").items():
+        write(file, text)
+    command = shlex.split(re.search(r"(?m)^    preflight (.*)$", page)[1])
+    before = as_json(*command)["findings"]
+    fixable = [finding for finding in before if finding["rule"] == name and finding["fix"]]
+    fixing = [*command, "--select", name, "--fix", "--unsafe-fixes"]
+    assert bool(as_json(*fixing)["fixed"]) == bool(fixable)
+    after = as_json(*command)["findings"]
+    assert not [finding for finding in after if finding["rule"] == name and finding["fix"]]
+    assert errors(after) <= errors(before)
+    assert not as_json(*fixing)["diff"]
+
+
+def errors(findings):
+    return {finding["rule"] for finding in findings if finding["severity"] == "error"}
+
+
 @pytest.mark.parametrize("name", RULES)
 def test_the_page_names_its_sources(name):
     assert re.search(r"\nSources:\n- \S", RULES[name].page)

@@ -3,7 +3,7 @@
 from preflight.core import values
 from preflight.core.document import Document
 from preflight.core.fact import Fact, assume, derive, restate
-from preflight.dialects.dialect import Dialect, Loader
+from preflight.dialects.dialect import PYYAML, Dialect, Loader
 from preflight.dialects.fsdp import read_trainer_fsdp
 from preflight.dialects.hf import arguments, only_predicts
 from preflight.dialects.hf.weights import quantized_bits
@@ -64,6 +64,7 @@ def _does_something_else(document: Document) -> bool:
 
 def read(reader: Reader) -> None:
     run = reader.run
+    _read_loader(reader)
     if reader.document.has("model") and not reader.document.has("model_name_or_path"):
         v1.read(reader)
         return
@@ -92,6 +93,14 @@ def read(reader: Reader) -> None:
     else:  # Megatron's trainer has precisions, optimizers and a use of experts of its own
         run.precision.weights = Fact.unknown(reason="it is up to Megatron")
         run.parallel.model_split = run.parallel.model_split.assumed("experts may be spread further")
+
+
+def _read_loader(reader: Reader) -> None:
+    config, version = reader.run.config, reader.packages.release("llamafactory")
+    if config.loader.known and version is None:
+        config.loader = config.loader.assumed("LLaMA-Factory before 0.9.4 used PyYAML")
+    elif config.loader.known and version and version < (0, 9, 4):
+        config.loader = Fact(PYYAML.name, "default")
 
 
 def _read_weights(reader: Reader) -> None:

@@ -1,9 +1,9 @@
 """Lays a command's files and flags over one another, so that the run that is judged is the one that starts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from preflight.core.document import Document, KeyPath, Node
+from preflight.core.document import Document, KeyPath, Node, Repeat
 from preflight.core.span import Span
 from preflight.core.tree import merged, put, removed
 from preflight.dialects.dialect import Dialect
@@ -25,7 +25,16 @@ def laid(layers: Sequence[Layer], dialect: Dialect | None, command: Span) -> Doc
     is_loose = bool(documents and dialect and dialect.loose_flags)
     for layer in layers:
         root = merged(root, layer.root) if isinstance(layer, Document) else _with_flag(root, layer, is_loose=is_loose)
-    return replace(first, root=root)
+    return replace(first, root=root, repeats=tuple(_repeated_flags(layers)))
+
+
+def _repeated_flags(layers: Sequence[Layer]) -> Iterator[Repeat]:
+    seen: dict[str, Flag] = {}
+    for flag in layers:
+        if isinstance(flag, Flag) and flag.key and flag.prefix != "~":
+            if flag.name in seen:
+                yield Repeat(flag.name, seen[flag.name].node(), flag.node())
+            seen[flag.name] = flag
 
 
 def _with_flag(root: Node, flag: Flag, *, is_loose: bool) -> Node:

@@ -1,0 +1,1 @@
+"""`--fix`: from what a rule wants, to text, to a trial in memory, to the files."""
