@@ -24,7 +24,8 @@ _LONGEST_VALUE = 2**17  # Linux refuses a longer variable, and references can do
 def parse_env(source: Source, inherited: Mapping[str, str]) -> Document:
     text = source.text
     nodes: dict[str, Node] = {}
-    problems, repeats = [], []
+    problems = []
+    repeats: list[Repeat] = []
     known = dict(inherited)
     at = 0
     while (at := _end(_BLANK, text, at)) < len(text):
