@@ -8,9 +8,11 @@ from preflight.core.memory import Capacity, MemoryEstimate
 from preflight.core.span import Span
 from preflight.core.units import show_size
 
+_MOST_ADVISED = 3
+
 
 def remedy_advice(estimate: MemoryEstimate) -> str:
-    fits = [f"{remedy.change} (about {show_size(remedy.device_bytes)})" for remedy in estimate.remedies]
+    fits = [f"{remedy.change} (about {show_size(remedy.device_bytes)})" for remedy in estimate.remedies[:_MOST_ADVISED]]
     return "; or ".join(fits) or "shrink the run: `preflight estimate` shows what takes the memory"
 
 
@@ -41,6 +43,8 @@ def _advice(estimate: MemoryEstimate, room: Capacity) -> str:
         return f"{wait}; or {remedy_advice(estimate)}" if estimate.remedies else wait
     if estimate.remedies:
         return remedy_advice(estimate)
+    if estimate.gpus_that_fit:
+        return f"no change of settings makes it fit here; it would as it is on the {estimate.gpus_that_fit[0]}"
     return "no smaller batch fits: use LoRA, an optimizer with less state, more GPUs with sharding, or a larger device"
 
 
@@ -49,7 +53,8 @@ def out_of_memory(run: Run) -> Findings:
     """Even the lower bound of the run's memory is more than the device has free, so it will run out.
 
     The lower bound takes the most favourable value of everything that is unknown or only assumed. It leaves out the
-    CUDA context, half of the activations, and any length that is only a cap. What other processes hold is counted.
+    CUDA context, working copies, half of the activations, and any length that is only a cap. What other processes
+    hold is counted.
 
     Example, bad (-) and good (+):
 
@@ -83,7 +88,8 @@ def memory_tight(run: Run) -> Findings:
     """The upper bound of the run's memory is more than the device has free, so it may run out.
 
     When rows differ in length, that can happen hours in, at the first batch of long ones. On a Mac, `mps-no-cap` and
-    `mps-cap-too-tight` say this instead.
+    `mps-cap-too-tight` say this instead. A run that fits if it is sharded, by a launcher that preflight was not
+    shown, is not checked: `--set parallel.sharding=none` or `full` settles it.
 
     Example, bad (-) and good (+):
 
@@ -107,6 +113,8 @@ def memory_tight(run: Run) -> Findings:
         return
     estimate, room = _judged(run)
     if estimate.verdict == "tight":
+        if estimate.needs == "parallel.sharding":
+            raise UnknownFactError(estimate.needs)
         most = f" and perhaps {show_size(estimate.high)}" if estimate.high else " before activations"
         unsharded = run.parallel.gpus.get(1) > 1 and not run.parallel.sharding.known
         yield Finding(

@@ -1,6 +1,7 @@
 """The memory estimate, as rules and reports see it. Sizes are bytes on one device."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from preflight.core.fact import Fact
@@ -23,6 +24,7 @@ class Capacity:
 class Remedy:
     change: str  # in the user's own keys
     device_bytes: int
+    same_training: bool = True  # it keeps the effective batch and the numerics
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +37,19 @@ class MemoryEstimate:
     high: int | None  # None when an input that has no upper bound is unknown
     capacity: Capacity | None
     verdict: Verdict
-    needs: str  # the fact that would settle an unknown verdict
+    needs: str  # the fact that would settle an unknown verdict, or a tight one that hangs on it alone
     inputs: tuple[Fact[Any], ...]
     assumptions: tuple[str, ...]
-    remedies: tuple[Remedy, ...] = ()
+    moment: str = ""  # of the step, at which the peak falls
+    find_remedies: Callable[[], tuple[Remedy, ...]] = field(default=tuple, repr=False)
+    find_gpus: Callable[[], tuple[str, ...]] = field(default=tuple, repr=False)
+
+    @property
+    def remedies(self) -> tuple[Remedy, ...]:
+        """Changes that make the run fit, worked out when first asked for."""
+        return self.find_remedies()
+
+    @property
+    def gpus_that_fit(self) -> tuple[str, ...]:
+        """The catalogue's GPUs on which the run fits as it is, with as many of them. The smallest is first."""
+        return self.find_gpus()

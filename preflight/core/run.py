@@ -45,12 +45,14 @@ class Lora(Group):
     prefix = "lora"
     rank = Slot(optional(count), "the LoRA rank")
     targets = Slot(values.names, "the modules that LoRA adapts")
+    dropout = Slot(fraction, "the dropout on LoRA's input")
 
 
 class Optim(Group):
     prefix = "optim"
     name = Slot(values.optimizer, "the optimizer")
     fused = Slot(flag, "the fused optimizer switch")
+    foreach = Slot(flag, "whether an optimizer that is not fused steps all tensors at once")
     paged = Slot(flag, "whether the optimizer's state may spill to the host")
     in_backward = Slot(flag, "whether the optimizer steps during the backward pass")
     lr = Slot(number, "the peak learning rate")
@@ -92,6 +94,7 @@ class Batch(Group):
 class Data(Group):
     prefix = "data"
     seq_len = Slot(count, "the longest row in tokens")
+    target_len = Slot(count, "the longest target of an encoder-decoder in tokens")
     varying = Slot(flag, "whether batches differ in shape")
     padded = Slot(flag, "whether batches carry a padding mask")
     pad_multiple = Slot(optional(count), "the multiple that lengths are padded to")
@@ -110,6 +113,7 @@ class Precision(Group):
     weights = Slot(values.dtype, "the precision of the stored weights")
     master = Slot(flag, "whether the optimizer keeps an fp32 copy of 16-bit weights")
     adapters = Slot(values.dtype, "the precision of LoRA's own weights")
+    nested_scales = Slot(flag, "whether the scales of quantised weights are quantised too")
 
 
 class Attention(Group):
@@ -123,8 +127,12 @@ class Memory(Group):
     prefix = "memory"
     checkpointing = Slot(flag, "activation checkpointing")
     recomputed = Slot(fraction, "the share of a layer's activations that selective checkpointing drops")
+    by_operator = Slot(flag, "whether checkpointing keeps attention and every second matrix product")
+    compiled = Slot(flag, "whether the layers run as fused kernels, by torch.compile or Liger")
+    compiled_loss = Slot(flag, "whether the loss is compiled")
     chunked_loss = Slot(flag, "whether the loss avoids holding all logits")
     offload = Slot(flag, "whether state is offloaded to the host")
+    weight_offload = Slot(flag, "whether the offloaded state includes the weights")
     activation_offload = Slot(flag, "whether saved activations are offloaded to the host")
     reference_model = Slot(flag, "whether a frozen copy of the model is kept")
     teacher_params = Slot(count, "the parameters of a frozen teacher model")
@@ -143,6 +151,11 @@ class Parallel(Group):
     expert = Slot(count, "the degree of expert parallelism")
     shard_group = Slot(count, "the GPUs that one copy is sharded across, where that is not all")
     replicate = Slot(count, "the copies of the model that are each sharded on their own")
+    engine = Slot(
+        one_of("none", "fsdp1", "fsdp2", "deepspeed", "megatron"), "what spreads the training state across GPUs"
+    )
+    shards_embeddings = Slot(flag, "whether the embeddings are gathered only while they are used")
+    defers_reduction = Slot(flag, "whether FSDP keeps whole gradients while it accumulates")
 
 
 class Hardware(Group):

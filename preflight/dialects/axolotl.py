@@ -17,6 +17,7 @@ KEYS = (
     Key("model.pretrained", "reinit_weights", True, lambda raw: not values.flag(raw)),
     Key("data.seq_len", "sequence_len", 512),
     Key("schedule.epochs", "num_epochs", 1.0),
+    Key("precision.nested_scales", "bnb_config_kwargs.bnb_4bit_use_double_quant", True),
     Key("lora.targets", "lora_target_modules"),
     Key("memory.checkpointing", "gradient_checkpointing", False, arguments.is_given),
     Key("memory.activation_offload", "activation_offloading", False, arguments.is_given),

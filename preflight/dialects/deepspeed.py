@@ -101,6 +101,10 @@ def keep_master_weights(run: Run) -> None:
 def state_zero(run: Run, stage: Fact[str], optimizer: Fact[bool], weights: Fact[bool]) -> None:
     """The stage, and whether each kind of offload is asked for. Weights are offloaded only at stage 3."""
     run.parallel.sharding = stage
+    run.parallel.engine = Fact("deepspeed", "derived", stage.span)
+    run.memory.weight_offload = (
+        either(weights, Fact(False, "default")) if stage.get("full") == "full" else restate(stage, False)
+    )
     asked = [optimizer, weights] if stage.get("full") == "full" else [optimizer]
     stated = [fact for fact in asked if fact.get(False)] + [fact for fact in asked if is_unsettled(fact)]
     run.memory.offload = either(*stated, *asked, restate(stage, False) if stage.known else Fact(False, "default"))

@@ -57,9 +57,13 @@ def read_fsdp(options: Reader, sections: tuple[str, ...], version: Fact[int]) ->
             f"{section}{prefix}{name}" for section in sections for name in names for prefix in ("fsdp_", "")
         )
 
+    version = either(options.get(spelled("version"), values.count), version)
+    is_second = version.get(1) == 2
+    run.parallel.engine = Fact("fsdp2" if is_second else "fsdp1", "derived", version.span)
+    if not options.hints_at("sync_each_batch"):
+        run.sheet.fill("parallel.defers_reduction", assume(True, "accelerate accumulates under `no_sync`"))
     if run.parallel.sharding.origin != "written":
         old, new = (options.get(spelled(name), str) for name in ("sharding_strategy", "reshard_after_forward"))
-        is_second = either(options.get(spelled("version"), values.count), version).get(1) == 2
         usual = Fact("full_shard", "default")
         _state_strategy(
             options, either(new, old.assumed("FSDP 2 has no such key"), usual) if is_second else either(old, new, usual)
@@ -71,7 +75,8 @@ def read_fsdp(options: Reader, sections: tuple[str, ...], version: Fact[int]) ->
 
 def keep_master_weights(reader: Reader) -> None:
     precision = reader.run.precision
-    if precision.compute.get("fp32") != "fp32" and precision.compute.key not in ("dtype", "torch_dtype", None):
+    is_asked_for = precision.compute.origin != "derived" and precision.compute.key not in ("dtype", "torch_dtype", None)
+    if precision.compute.get("fp32") != "fp32" and is_asked_for:
         precision.master = assume(True, "under mixed precision, accelerate's FSDP keeps fp32 weights")
 
 

@@ -36,6 +36,8 @@ PRETRAINING_KEYS = (
 TUNING_KEYS = (
     Key("model.name", "checkpoint_dir"),
     Key("model.quantized_bits", "quantize", None, lambda raw: raw and (8 if "int8" in str(raw) else 4)),
+    Key("precision.nested_scales", "quantize", False, lambda raw: str(raw).endswith("-dq")),
+    Key("lora.dropout", "lora_dropout", 0.05),
     Key("batch.total", "train.global_batch_size", 16),
     Key("batch.micro", "train.micro_batch_size", 1),
     Key("data.seq_len", "train.max_seq_length"),
@@ -131,7 +133,7 @@ def _read_pretraining(reader: Reader, block_size: Fact[int]) -> None:
     run = reader.run
     reader.defaults(
         {"lora.rank": None, "model.frozen": False, "model.quantized_bits": None}
-        | {"data.varying": False, "optim.fused": True}
+        | {"data.varying": False, "optim.fused": True, "memory.compiled": True}
     )
     run.data.seq_len = reader.get("train.max_seq_length", values.count)
     run.sheet.fill("data.seq_len", block_size)
@@ -194,6 +196,8 @@ def _read_devices(reader: Reader, *, pretraining: bool) -> None:
         parallel.processes = devices
     world = product(parallel.processes, parallel.nodes)
     parallel.sharding = restate(world, "none") if world.get(0) == 1 else Fact("full", "default")
+    parallel.engine = derive(lambda sharding: "none" if sharding == "none" else "fsdp1", parallel.sharding)
+    parallel.defers_reduction = Fact(True, "default")  # Fabric's `no_backward_sync`
     if pretraining:
         parallel.replicate = implied(parallel.nodes.get(1), parallel.nodes)  # it shards within a node
         run.memory.checkpointing = Fact(False, "default")

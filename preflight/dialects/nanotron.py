@@ -66,6 +66,7 @@ ALWAYS: dict[str, object] = {
     "batch.paired": False,
     "memory.chunked_loss": False,
     "memory.offload": False,
+    "parallel.engine": "megatron",  # its design: gradients add up in one lasting buffer
     "memory.reference_model": False,
     "checkpoint.keep": None,
 }

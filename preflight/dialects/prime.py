@@ -21,6 +21,7 @@ KEYS = (
     Key("optim.beta2", "optim.optim.betas2 optim.adam_betas2"),
     Key("optim.weight_decay", "optim.optim.weight_decay optim.weight_decay"),
     Key("memory.chunked_loss", "train.fused_linear_ce", False),
+    Key("memory.compiled", "train.torch_compile", True),
     Key("memory.offload", "train.fsdp_cpu_offload", False),
     # 2 or more wraps only the first layer, through a counter bug in utils/activation_ckpt.py.
     Key("memory.checkpointing", "train.ac_ckpt", False, lambda raw: str(raw).lower() in ("true", "1")),
@@ -58,6 +59,8 @@ ALWAYS: dict[str, object] = {
     "precision.master": True,
     "attention.cudnn": True,
     "memory.reference_model": False,
+    "memory.compiled_loss": False,
+    "parallel.engine": "fsdp2",
     "parallel.model_split": 1,
     "checkpoint.at_end": False,
 }

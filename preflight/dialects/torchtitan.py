@@ -63,6 +63,7 @@ ALWAYS: dict[str, object] = {
     "data.padded": False,
     "memory.chunked_loss": False,
     "memory.reference_model": False,
+    "parallel.engine": "fsdp2",
 }
 
 # A family's flavours by their names in the catalogue.
@@ -94,6 +95,7 @@ def read(reader: Reader) -> None:
     _read_world(reader)
     _read_batch(reader)
     _read_recomputation(reader)
+    _read_compilation(reader)
     _read_saving(reader)
     fused = reader.get("optimizer.implementation optimizer.fused", lambda raw: str(raw).lower() in ("fused", "true"))
     reader.run.optim.fused = fused if fused.known else assume(True, "the default from 0.1.0 on")
@@ -145,8 +147,12 @@ def _read_world(reader: Reader) -> None:
     policy = reader.get("parallelism.fsdp_reshard_after_forward", str, "default")
     if shards.get(None) == 1 and parallel.context.get(0) == 1:
         parallel.sharding = restate(shards, "none")
+    elif parallel.pipeline.get(1) > 1 and policy.get("") == "default":  # so as not to gather for each micro-batch
+        parallel.sharding = implied("gradients", parallel.pipeline)
     else:
         parallel.sharding = derive(lambda policy: "gradients" if policy == "never" else "full", policy)
+    parallel.shards_embeddings = assume(True, "they are units of their own from 0.2 on")
+    parallel.defers_reduction = derive(lambda stages: stages > 1, parallel.pipeline)
 
 
 def _read_batch(reader: Reader) -> None:
@@ -176,10 +182,21 @@ def _read_recomputation(reader: Reader) -> None:
     memory.checkpointing = derive(lambda mode: mode != "none", mode)
     if mode.get("") == "selective":
         memory.recomputed = reader.get("activation_checkpoint.selective_ac_option", recomputed_share, 0.5)
+        memory.by_operator = reader.get("activation_checkpoint.selective_ac_option", lambda raw: raw == "op", False)
     elif mode.get("") == "memory_budget":
         kept = reader.get("activation_checkpoint.memory_budget", values.fraction, 0.5)
         memory.recomputed = derive(lambda kept: 1 - kept, kept)
     memory.recomputed = memory.recomputed.assumed("a rough share")
+
+
+def _read_compilation(reader: Reader) -> None:
+    memory = reader.run.memory
+    switch = reader.get("compile.enable training.compile", values.flag, False)
+    parts: Fact[tuple[str, ...]] = reader.get("compile.components", values.names, ("model", "loss"))
+    memory.compiled = derive(lambda on, parts: on and "model" in parts, switch, parts)
+    memory.compiled_loss = derive(lambda on, parts: on and "loss" in parts, switch, parts)
+    if switch.get(False) and not reader.document.has("compile.enable"):
+        memory.compiled_loss = memory.compiled_loss.assumed("the releases of 2024 compile only the model")
 
 
 def _read_saving(reader: Reader) -> None:

@@ -44,6 +44,7 @@ KEYS = (
     Key("optim.name", _OPTIMIZER, parse=lambda raw: values.optimizer(str(raw).rpartition(".")[2])),
     Key("optim.paged", _OPTIMIZER, parse=lambda raw: "Paged" in str(raw)),
     Key("optim.fused", _trainer("optimizer.fused"), False),
+    Key("optim.foreach", _trainer("optimizer.foreach")),
     Key("optim.in_backward", "optimizer_in_bwd", False),
     Key("optim.lr", _trainer("optimizer.lr")),
     Key("optim.eps", _trainer("optimizer.eps")),
@@ -55,10 +56,14 @@ KEYS = (
     Key("precision.compute", "dtype"),
     Key("precision.weights", "dtype"),
     Key("precision.adapters", "dtype"),
+    Key("lora.dropout", "model.lora_dropout", 0.0),
+    Key("memory.compiled", "compile.model compile", False, lambda raw: isinstance(raw, dict) or values.flag(raw)),
+    Key("memory.compiled_loss", "compile.loss compile", False, lambda raw: isinstance(raw, dict) or values.flag(raw)),
     Key("attention.dropout", _model("attn_dropout"), 0.0),
     Key("memory.checkpointing", _trainer("enable_activation_checkpointing"), False),
     Key("memory.activation_offload", _trainer("enable_activation_offloading"), False),
     Key("memory.offload", "fsdp_cpu_offload fsdp.cpu_offload", False),
+    Key("parallel.shards_embeddings", "custom_sharded_layers", False, bool),
     Key("parallel.tensor", "tensor_parallel_dim", 1),
     Key("parallel.context", "context_parallel_dim", 1),
     Key("parallel.replicate", "data_parallel_replicate_dim", 1),
@@ -72,6 +77,8 @@ ALWAYS: dict[str, object] = {
     "model.pretrained": True,
     "batch.token_budget": None,
     "precision.master": False,
+    "precision.nested_scales": True,
+    "parallel.engine": "fsdp2",
     "checkpoint.enabled": True,
     "checkpoint.at_end": True,
     "checkpoint.uploaded": False,
@@ -102,9 +109,11 @@ def read(reader: Reader) -> None:
         run.hardware.device = reader.get("device", values.device)
     if "Offload" in reader.get(_OPTIMIZER, str).get(""):  # torchao's CPUOffloadOptimizer
         run.memory.offload = assume(True, "the optimizer keeps its state on the host")
+        run.memory.weight_offload = Fact(False, "default")
     if reader.get("ac_mode", str).get("") in ("full", "selective") and not run.memory.checkpointing.get(False):
         run.memory.checkpointing = implied(True, reader.get("ac_mode", str))
         run.memory.recomputed = reader.get("ac_option", recomputed_share).assumed("a rough share")
+        run.memory.by_operator = reader.get("ac_option", lambda raw: raw == "op", False)
     if run.checkpoint.interval.get(1) is None:
         run.checkpoint.interval_epochs = reader.get("save_every_n_epochs", values.count, 1)
     if not reader.document.has(*_OPTIMIZER.split()):  # as with `--config llama3/8B_lora`, which is in the package

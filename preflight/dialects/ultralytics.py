@@ -38,7 +38,7 @@ def recognises(document: Document) -> bool:
     if document.has("lr0") and document.has(*_OWN_KEYS):
         return document.has("lrf", "imgsz")
     names_yolo = bool(_MODEL.search(str(settings.get("model")).lower()))
-    if document.has("epochs") and (names_yolo or "mode" in settings):
+    if (document.has("epochs") and (names_yolo or "mode" in settings)) or (names_yolo and "mode" in settings):
         return document.has("imgsz") or (names_yolo and document.has("batch", "data") and not document.has("img"))
     return all(document.has(key) for key in ("epochs", "imgsz", "batch", "data"))
 

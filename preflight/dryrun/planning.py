@@ -10,13 +10,19 @@ from preflight.core.units import GIB, show_size
 from preflight.dryrun.standin.plan import Plan
 from preflight.estimate import constants
 from preflight.estimate.capacity import capacity
-from preflight.estimate.tensors import BYTES, peak
+from preflight.estimate.tensors import BYTES, least, peak
 from preflight.estimate.workload import USUAL_TARGETS, Picker, Workload, workload
 
 # RAM that is left alone. The watch overshoots by about 70 MiB at the fastest rate that one core can fill.
 HOST_MARGIN = 3 * GIB // 2
 _OTHER_LENGTHS = (3 / 4, 1 / 2, 1 / 4)
 _USUAL_LR = 1e-4
+# Without these savings the stand-in would take more memory than the run, and fail where the run does not.
+_BEYOND_THE_STANDIN = {
+    "offload": "offload state",
+    "activation_offload": "offload activations",
+    "in_backward": "step during the backward pass",
+}
 
 
 class CannotDryRunError(Exception):
@@ -42,6 +48,8 @@ def host_margin(available: int) -> int:
 
 
 def prepare(run: Run, machine: Machine, limits: Limits) -> Preparation:
+    if not run.model.transformer.get(True):
+        raise CannotDryRunError("the stand-in is a transformer, and this model is not one")
     differences = []
     wanted = run.hardware.device.get(None)
     if wanted != "cpu" and wanted not in {gpu.device for gpu in machine.gpus.get(())}:
@@ -60,8 +68,9 @@ def prepare(run: Run, machine: Machine, limits: Limits) -> Preparation:
         raise CannotDryRunError(f"{unknown.needs} is unknown{hint}") from None
     if not run.model.layers.known:
         differences.append("the model's shape is unknown, so a usual one for its size was built")
-    if work.offload:
-        raise CannotDryRunError("the stand-in cannot offload state as this run does")
+    for saving, words in _BEYOND_THE_STANDIN.items():
+        if getattr(work, saving):
+            raise CannotDryRunError(f"the stand-in cannot {words} as this run does")
 
     free = room.free
     if work.device != "cuda" or machine.gpus.value[0].unified:  # here, a full device is a frozen machine
@@ -76,16 +85,18 @@ def prepare(run: Run, machine: Machine, limits: Limits) -> Preparation:
         work = replace(work, optimizer="other", paged=True)
     if work.frozen and not work.lora_rank:
         differences.append("which weights are frozen is unknown, so only its norms train")
-    least = sum(peak(replace(work, fused=True), constants.LEANEST_ACTIVATIONS).values())
-    refusal = f"it needs at least {show_size(least)}, and {show_size(cap)} can be spared" if least > cap else None
+    need = least(work)
+    refusal = f"it needs at least {show_size(need)}, and {show_size(cap)} can be spared" if need > cap else None
     if work.reference_model and not work.lora_rank:
         differences.append("it holds no reference model")
+    if work.teacher_params:
+        differences.append("it holds no teacher model")
     return Preparation(_plan(run, work, cap, shares, limits), tuple(differences), refusal)
 
 
 def _shares(work: Workload, differences: list[str]) -> tuple[float, float]:
     """Of the layers and of the vocabulary. Reused weights keep the whole model's activations, on less state."""
-    shards = work.model_split if work.sharding == "none" else work.gpus
+    shards = work.model_split if work.sharding == "none" else work.shard_group
     if shards > 1:
         differences.append(f"it holds one GPU's share of the state (1/{shards}), and sends nothing")
     packing = 1.0

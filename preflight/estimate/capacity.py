@@ -8,6 +8,7 @@ from preflight.core.fact import UnknownFactError
 from preflight.core.machine import Machine
 from preflight.core.memory import Capacity
 from preflight.core.run import Run
+from preflight.estimate.constants import WORKER_BYTES
 
 
 def capacity(run: Run, machine: Machine) -> Capacity:
@@ -33,6 +34,13 @@ def capacity(run: Run, machine: Machine) -> Capacity:
     )
 
 
+def loader_bytes(run: Run, machine: Machine) -> int:
+    """What the loader's workers take from the device's memory, which is nothing unless it is the host's too."""
+    device = run.hardware.device.get("cuda")
+    is_shared = device != "cuda" or any(gpu.unified for gpu in machine.gpus.get(()) if gpu.device == device)
+    return run.data.workers.get(0) * WORKER_BYTES * is_shared
+
+
 def mps_cap(run: Run, machine: Machine) -> int | None:
     """The allocator's own limit, or None when it has none."""
     ratio = mps.watermark(run.env, mps.HIGH).value
@@ -56,4 +64,5 @@ def _under_watermark(pool: Capacity, run: Run, machine: Machine) -> Capacity:
         return replace(pool, free=mac_room(machine))
     # Where the working set is only the usual one, all that is certain is that it is no larger than the RAM.
     ceiling = cap if machine.working_set.firm else round(cap * machine.memory.value / machine.working_set.value)
-    return replace(pool, free=min(mac_room(machine), cap), ceiling=ceiling)
+    # The cap is on the allocator alone, so the workers may take memory beyond it.
+    return replace(pool, free=min(mac_room(machine), cap + loader_bytes(run, machine)), ceiling=ceiling)

@@ -1,72 +1,120 @@
-"""The estimate: a likely peak between two bounds, against what the device has."""
+"""The estimate: a run's footprint against what the device has."""
 
-from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 
-from preflight.core.fact import Fact, UnknownFactError
+from preflight.catalog.gpus import find_gpu, gpu_names
+from preflight.core.fact import Fact, UnknownFactError, watch_assumptions
 from preflight.core.machine import Machine
 from preflight.core.memory import Capacity, MemoryEstimate, Remedy, Verdict
 from preflight.core.run import Run
+from preflight.core.units import GIB, show_size
 from preflight.estimate import constants
-from preflight.estimate.capacity import capacity
-from preflight.estimate.tensors import peak
-from preflight.estimate.workload import ANY_CLUSTER, Picker, workload
+from preflight.estimate.capacity import capacity, loader_bytes
+from preflight.estimate.constants import Overheads
+from preflight.estimate.footprint import Footprint, transformer_footprint
+from preflight.estimate.remedies import remedies
+from preflight.estimate.yolo import yolo_footprint
+
+_AMPERE = (8, 0)
 
 
-def estimate_memory(run: Run, machine: Machine) -> Fact[MemoryEstimate]:
+def estimate_memory(run: Run, machine: Machine, overheads: Overheads = constants.FITTED) -> Fact[MemoryEstimate]:
     try:
-        estimate = _estimate(run, machine)
+        estimate = _estimate(run, machine, overheads)
     except UnknownFactError as unknown:
-        return Fact.unknown(unknown.needs, reason=run.sheet[unknown.needs].reason)
-    if estimate.verdict in ("tight", "oom"):
-        estimate = replace(estimate, remedies=tuple(_remedies(run, machine)))
-    return Fact(estimate, "derived")
+        reason = next((fact.reason for fact in run.sheet.unknown() if fact.name == unknown.needs), "")
+        return Fact.unknown(unknown.needs, reason=reason)
+    short = estimate.verdict in ("tight", "oom")
+
+    def after(changes: dict[str, object]) -> MemoryEstimate:
+        return _estimate(run.with_facts(changes), machine, overheads)
+
+    # A rule may be the first to ask for these. What they assume is not what its finding rests on.
+    @cache
+    def find_remedies() -> tuple[Remedy, ...]:
+        with watch_assumptions():
+            return remedies(run, after) if short else ()
+
+    @cache
+    def find_gpus() -> tuple[str, ...]:
+        with watch_assumptions():
+            return _gpus_that_fit(run, machine, overheads)
+
+    if (
+        estimate.verdict == "tight"
+        and _is_sharding_open(run)
+        and after({"parallel.sharding": "full"}).verdict == "fits"
+    ):
+        estimate = replace(estimate, needs="parallel.sharding")
+    return Fact(replace(estimate, find_remedies=find_remedies, find_gpus=find_gpus), "derived")
 
 
-def _estimate(run: Run, machine: Machine) -> MemoryEstimate:
-    picker = Picker("likely")
-    work = workload(run, picker)
-    parts = {name: round(size) for name, size in peak(work).items()}
-    allocated = sum(parts.values())
-    slack, runtime = round(allocated * constants.ALLOCATOR_SLACK), constants.RUNTIME_BYTES[work.device]
+def _is_sharding_open(run: Run) -> bool:
+    return run.parallel.gpus.get(1) > 1 and not run.parallel.sharding.known
 
-    leanest = workload(run, Picker("low", _most_gpus(run, machine)))
-    if leanest.optimizer == "other":  # GaLore, LOMO and the like may keep next to no state, nor all gradients
-        leanest = replace(leanest, frozen=True)
-    low = min(allocated, round(sum(peak(leanest, constants.LEANEST_ACTIVATIONS).values())))
-    most = max(allocated, sum(peak(workload(run, Picker("high"))).values()))
-    high = None if picker.missing else round(most * (constants.UPPER_MARGIN + constants.ALLOCATOR_SLACK)) + runtime
 
+def _footprint(run: Run, machine: Machine, overheads: Overheads) -> Footprint:
+    if run.model.transformer.get(True):
+        return transformer_footprint(run, machine, overheads)
+    return yolo_footprint(run, overheads)
+
+
+def _estimate(run: Run, machine: Machine, overheads: Overheads) -> MemoryEstimate:
+    footprint = _footprint(run, machine, overheads)
+    picker = footprint.picker
     needs = picker.missing[0] if picker.missing else ""
     try:
         room = capacity(run, machine)
     except UnknownFactError as unknown:
         room, needs = None, unknown.needs
-    # A model that was only recognised by a likeness of name may be another model altogether.
-    identified = run.model.params.firm or (run.model.layers.firm and run.model.hidden.firm)
+
+    parts = {name: round(size) for name, size in footprint.tensors.items()}
+    allocated = sum(parts.values())
+    runtime = _runtime(run, overheads)
+    loader = loader_bytes(run, machine)
+    needed = allocated + round(footprint.holes) + runtime + loader
+    spare = max(0, room.free - needed) if room else footprint.paged + footprint.idle
+    paged = round(min(footprint.paged, spare))
+    slack = round(footprint.holes) + round(min(footprint.idle, spare - paged))
+    parts |= {"allocator": slack, "runtime": runtime}
+    parts |= {name: size for name, size in (("paged", paged), ("loader", loader)) if size}
+    device = sum(parts.values())
+    high = None if picker.missing else max(device, _most(footprint, runtime) + loader)
+
+    notes = [f"{name} is unknown, so activations are not counted" for name in picker.missing] + picker.guesses
+    if (spilled := round(footprint.paged) - paged) > 0:
+        notes.append(f"{show_size(spilled)} of the optimizer's state is paged out to the host, which slows each step")
+    low = min(allocated, round(footprint.low))
     return MemoryEstimate(
-        parts=parts | {"allocator": slack, "runtime": runtime},
+        parts=parts,
         allocated=allocated,
         reserved=allocated + slack,
-        device=allocated + slack + runtime,
+        device=device,
         low=low,
         high=high,
         capacity=room,
-        verdict=_verdict(low if identified else 0, high or allocated, room, bounded=high is not None),
+        verdict=_verdict(low if _is_identified(run) else 0, high or allocated, room, bounded=high is not None),
         needs=needs,
-        inputs=tuple(picker.inputs),
-        assumptions=(
-            *(f"{name} is unknown, so activations are not counted" for name in picker.missing),
-            *picker.guesses,
-        ),
+        inputs=tuple(dict.fromkeys(picker.inputs)),
+        assumptions=tuple(notes),
+        moment=footprint.moment,
     )
 
 
-def _most_gpus(run: Run, machine: Machine) -> int:
-    """An assumed count of GPUs is at most all of a declared machine. This host may be one node of many."""
-    if machine.local or not (run.parallel.gpus.known and machine.gpus.firm):
-        return ANY_CLUSTER
-    return max(run.parallel.gpus.value, len(machine.gpus.value) * machine.nodes.get(1))
+def _runtime(run: Run, overheads: Overheads) -> int:
+    on_cuda = overheads.context_gib + overheads.collectives_gib * (run.parallel.gpus.get(1) > 1)
+    return constants.RUNTIME_BYTES.get(run.hardware.device.get("cuda"), round(on_cuda * GIB))
+
+
+def _most(footprint: Footprint, runtime: int) -> int:
+    return round(footprint.high) + runtime + constants.RUNTIME_MARGIN_BYTES
+
+
+def _is_identified(run: Run) -> bool:
+    """A model that was only recognised by a likeness of name may be another altogether, and a YOLO's range is rough."""
+    model = run.model
+    return model.transformer.get(True) and (model.params.firm or (model.layers.firm and model.hidden.firm))
 
 
 def _verdict(low: int, high: int, room: Capacity | None, *, bounded: bool) -> Verdict:
@@ -79,37 +127,17 @@ def _verdict(low: int, high: int, room: Capacity | None, *, bounded: bool) -> Ve
     return "fits" if bounded else "unknown"
 
 
-def _remedies(run: Run, machine: Machine) -> Iterator[Remedy]:
-    """For each way of shrinking the run, the mildest step that fits."""
-    for steps in _ways_to_shrink(run):
-        for advice, changes in steps:
-            if (after := _estimate(run.with_facts(changes), machine)).verdict == "fits":
-                yield Remedy(advice, after.device)
-                break
-
-
-def _ways_to_shrink(run: Run) -> Iterator[list[tuple[str, dict[str, object]]]]:
-    batch = run.batch
-    rows = next((fact for fact in batch.forward_pass if fact.get(None)), None)
-    smaller: list[tuple[str, dict[str, object]]] = []
-    # A step in the backward pass leaves no gradients to accumulate.
-    can_accumulate = batch.accumulation.key and batch.accumulation.known and not run.optim.in_backward.get(False)
-    if rows is not None:
-        least = run.data.seq_len.get(1) if rows is batch.token_budget else 1
-        value, factor = rows.value or 0, 2
-        while value // factor >= least:
-            advice = rows.set_to(value // factor)
-            changes: dict[str, object] = {rows.name: value // factor}
-            if can_accumulate and value % factor == 0:
-                advice += f" and {batch.accumulation.spelling} to {batch.accumulation.value * factor}"
-                changes["batch.accumulation"] = batch.accumulation.value * factor
-            smaller.append((advice, changes))
-            factor *= 2
-    yield smaller
-    switch = run.memory.checkpointing
-    if not switch.get(False):
-        advice = switch.set_to(True) if switch.key else "turn on activation checkpointing"
-        on: dict[str, object] = {switch.name: True}
-        yield [(advice, on), *((f"{advice}; {also}", on | changes) for also, changes in smaller)]
-    if run.parallel.gpus.get(1) > 1 and run.parallel.sharding.get("none") != "full":
-        yield [("shard the weights across the GPUs (FSDP or ZeRO-3)", {"parallel.sharding": "full"})]
+def _gpus_that_fit(run: Run, machine: Machine, overheads: Overheads) -> tuple[str, ...]:
+    run = run.with_facts({"hardware.device": "cuda"})
+    footprint = _footprint(run, machine, overheads)
+    if footprint.picker.missing:
+        return ()
+    needed = _most(footprint, _runtime(run, overheads))
+    is_modern = run.precision.compute.get("") == "bf16" or run.attention.backend.get("") == "flash"
+    sizes = {
+        gpu.name: gpu.memory
+        for gpu in map(find_gpu, gpu_names())
+        if gpu and gpu.memory and gpu.memory >= needed and not gpu.unified
+        if not (is_modern and (gpu.capability or _AMPERE) < _AMPERE)
+    }
+    return tuple(sorted(sizes, key=sizes.__getitem__))

@@ -1,204 +1,209 @@
 """From facts, some of them unknown or assumed, to the concrete run that each bound stands for."""
 
-import math
-from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from dataclasses import dataclass
 
 from preflight.catalog.shape import Shape
-from preflight.core.fact import Fact, UnknownFactError
+from preflight.core.fact import UnknownFactError
+from preflight.core.machine import Packages
 from preflight.core.run import Run
-from preflight.core.units import show
+from preflight.estimate.architectures import Architecture, architecture
+from preflight.estimate.codebases import CODEBASES, Codebase
+from preflight.estimate.dimensions import pick_batch, pick_model
+from preflight.estimate.picker import ANY_CLUSTER, Picker
 
-T = TypeVar("T")
-Bound = Literal["low", "likely", "high"]
+__all__ = ["ANY_CLUSTER", "BYTES", "USUAL_TARGETS", "Picker", "Workload", "workload"]
 
+BYTES = {"fp32": 4, "bf16": 2, "fp16": 2}
 # Modules that LoRA adapts when none are named, in most of PEFT's architectures; and all of a Llama layer's.
 USUAL_TARGETS = ("q_proj", "v_proj")
 ALL_TARGETS = ("all-linear",)
-ANY_CLUSTER = 2**20  # GPUs
+_ON_TRANSFORMERS = ("hf", "axolotl", "llamafactory")
 
 
 @dataclass(frozen=True)
 class Workload:
-    """One device's work, with nothing left open."""
+    """One device's work, with nothing left open. Most fields are facts of the same name."""
 
     device: str
+    codebase: Codebase
+    architecture: Architecture
     shape: Shape
     params: int
     rows: int
     length: int
+    target_length: int  # of the rows that the loss is taken on; it differs from `length` only after an encoder
+    predicts_tokens: bool
     accumulates: bool
     compute: str
     weights: str
+    autocast: bool
     master: bool
     quantized_bits: int | None
+    nested_scales: bool
+    pins_inputs: bool  # each 4-bit layer holds on to its input
     lora_rank: int | None
     lora_targets: tuple[str, ...]
+    lora_dropout: bool
+    adapts_experts: bool
     adapters: str
     frozen: bool
     optimizer: str
+    momentum: bool  # of SGD
     fused: bool
+    foreach: bool
     paged: bool
     in_backward: bool
     attention: str
     dropout: float
+    compiled: bool
+    compiled_loss: bool
     checkpointing: bool
     recomputed: float
+    by_operator: bool
     activation_offload: bool
     chunked_loss: bool
     reference_model: bool
     teacher_params: int
     offload: bool
+    weight_offload: bool
     gpus: int
+    engine: str
     sharding: str
     shard_group: int
+    shards_embeddings: bool
+    defers_reduction: bool
     model_split: int
+    pipeline: int
+    in_flight: int  # forward passes that the first stage of a pipeline holds at once
     context: int
     expert: int
 
+    @property
+    def tensor(self) -> float:
+        return max(1, self.model_split / self.pipeline / self.context)
 
-@dataclass(eq=False)
-class Picker:
-    """Picks a value for each fact. The lower bound trusts firm facts alone; the others take assumed ones too."""
+    @property
+    def fsdp(self) -> bool:
+        return self.engine in ("fsdp1", "fsdp2")
 
-    bound: Bound
-    most_gpus: int = ANY_CLUSTER
-    inputs: list[Fact[Any]] = field(default_factory=list)
-    guesses: list[str] = field(default_factory=list)
-    missing: list[str] = field(default_factory=list)  # unknown, and without any upper limit
+    @property
+    def size(self) -> int:
+        """The bytes of a number in a matrix product."""
+        return BYTES[self.compute]
 
-    def trusts(self, fact: Fact[Any]) -> bool:
-        return fact.firm or (fact.known and self.bound != "low")
+    @property
+    def stream_size(self) -> int:
+        """Under autocast the residual stream stays in the weights' type. FSDP casts the weights themselves."""
+        return self.size if self.fsdp else max(self.size, BYTES[self.weights])
 
-    def pick(self, fact: Fact[T], low: T, likely: T, high: T) -> T:
-        if self.trusts(fact):
-            self.inputs.append(fact)
-            return fact.value
-        self.guesses.append(f"{fact.name} is unknown: {show(likely)} is taken")
-        return {"low": low, "likely": likely, "high": high}[self.bound]
-
-    def option(self, fact: Fact[T], absent: T, leanest: T) -> T:
-        """For a feature that few frameworks have. Where no dialect has looked for it, it is absent."""
-        if fact.known or fact.span or fact.reason:
-            return self.pick(fact, leanest, absent, absent)
-        return absent
-
-    def need(self, fact: Fact[int]) -> int:
-        if self.trusts(fact):
-            self.inputs.append(fact)
-            return fact.value
-        self.missing.append(fact.name)
-        return 1
+    @property
+    def trains_base(self) -> bool:
+        return not (self.lora_rank or self.frozen or self.quantized_bits)
 
 
-def workload(run: Run, picker: Picker) -> Workload:
-    """Raises UnknownFactError when not even the model's size is known."""
-    pick, option = picker.pick, picker.option
-    shape, params = _model(run, picker)
-    gpus = pick(run.parallel.gpus, picker.most_gpus, 1, 1)
+def workload(run: Run, picker: Picker, packages: Packages | None = None) -> Workload:
+    """Raises UnknownFactError when not even the model's size is known, or it is no transformer."""
+    if not run.model.transformer.get(True):
+        raise UnknownFactError("model.transformer")
+    pick, option, by_bound, parallel, memory = picker.pick, picker.option, picker.by_bound, run.parallel, run.memory
+    packages = packages or Packages()
+    shape, params = pick_model(run, picker)
+    gpus = pick(parallel.gpus, picker.most_gpus, 1, 1)
     accumulation = pick(run.batch.accumulation, 1, 1, 2)
-    rows, length = _batch(run, picker, gpus)
+    rows, length = pick_batch(run, picker, gpus)
     lora_rank = pick(run.lora.rank, 1, None, None)
     bits = pick(run.model.quantized_bits, 4, None, None)
+    sharding = pick(parallel.sharding, "full", "none", "none") if gpus > 1 else "none"
     weights = pick(run.precision.weights, "bf16", "fp32", "fp32")
-    if bits and picker.bound == "high":  # prepare_model_for_kbit_training upcasts all that is not quantised
+    if bits and weights != "fp32" and sharding != "full" and _upcasts_around_quantized(run, picker, packages):
+        picker.guesses.append("what is not quantised is taken to be in fp32, as PEFT's k-bit preparation leaves it")
         weights = "fp32"
-    several = gpus > 1
-    model_split = min(gpus, pick(run.parallel.model_split, gpus, 1, 1)) if several else 1
-    shard_group = option(run.parallel.shard_group, gpus // option(run.parallel.replicate, 1, 1), gpus)
+    model_split = min(gpus, pick(parallel.model_split, gpus, 1, 1)) if gpus > 1 else 1
+    pipeline = min(model_split, option(parallel.pipeline, 1, 1))
+    shard_group = option(parallel.shard_group, gpus // option(parallel.replicate, 1, 1), gpus)
+    offload = pick(memory.offload, True, False, False)
+    device = run.hardware.device.get("cuda")
+    engine = parallel.engine.get("fsdp2" if sharding == "full" else "none")
+    of_transformers = run.dialect in _ON_TRANSFORMERS
+    compiled = option(memory.compiled, False, True)
+    target_length = length
+    if shape.decoder_layers:  # a target's length is a cap at best
+        target_length = by_bound(1, *2 * [option(run.data.target_len, length, 1)])
     return Workload(
-        device=run.hardware.device.get("cuda"),
+        device=device,
+        codebase=CODEBASES.get(run.dialect, Codebase()),
+        architecture=architecture(
+            run.model.type.get(""),
+            gated=shape.gated,
+            qk_norm=run.model.qk_norm.get(False),
+            of_transformers=of_transformers,
+        ),
         shape=shape,
         params=params,
         rows=rows * (2 if pick(run.batch.paired, False, False, True) else 1),
         length=length,
+        target_length=target_length,
+        predicts_tokens=shape.kind != "encoder" or picker.bound == "high",  # an encoder may fill masks, or classify
         accumulates=accumulation > 1,
         compute=pick(run.precision.compute, "bf16", "fp32", "fp32"),
         weights=weights,
+        # A precision that only follows from the weights' type is no mixed precision.
+        autocast=picker.bound == "low" or run.precision.compute.origin != "derived" or engine == "deepspeed",
         master=pick(run.precision.master, False, False, True),
         quantized_bits=bits,
+        nested_scales=option(run.precision.nested_scales, picker.bound == "low", True),
+        pins_inputs=bits == 4 and _pins_inputs(run, picker, packages),
         lora_rank=lora_rank,
         lora_targets=pick(run.lora.targets, USUAL_TARGETS, USUAL_TARGETS, ALL_TARGETS) if lora_rank else (),
-        adapters=option(run.precision.adapters, "fp32", "bf16"),  # PEFT keeps them in fp32
+        lora_dropout=bool(lora_rank) and option(run.lora.dropout, by_bound(0.0, 0.0, 0.1), 0.0) > 0,
+        adapts_experts=picker.bound != "low",
+        adapters=option(run.precision.adapters, by_bound("bf16", "fp32", "fp32"), "bf16"),  # PEFT keeps them in fp32
         frozen=pick(run.model.frozen, True, False, False),
         optimizer=pick(run.optim.name, "sgd", "adamw", "adamw"),
+        momentum=by_bound(False, not of_transformers, not of_transformers),
         fused=pick(run.optim.fused, True, False, False),
-        paged=picker.bound == "low" and run.optim.paged.get(False),  # it stays on the device while there is room
+        foreach=option(run.optim.foreach, device == "cuda", False),
+        paged=run.optim.paged.get(False),
         in_backward=option(run.optim.in_backward, False, True),
         attention=pick(run.attention.backend, "flash", "sdpa", "sdpa"),
         dropout=run.attention.dropout.value if picker.trusts(run.attention.dropout) else 0,
-        checkpointing=pick(run.memory.checkpointing, True, False, False),
-        recomputed=option(run.memory.recomputed, 1.0, 1.0),
-        activation_offload=option(run.memory.activation_offload, False, True),
-        chunked_loss=pick(run.memory.chunked_loss, True, False, False),
-        reference_model=pick(run.memory.reference_model, False, False, True),
-        teacher_params=option(run.memory.teacher_params, 0, 0),
-        offload=pick(run.memory.offload, True, False, False),
+        compiled=compiled,
+        compiled_loss=option(memory.compiled_loss, compiled, True),
+        checkpointing=pick(memory.checkpointing, True, False, False),
+        recomputed=option(memory.recomputed, 1.0, 1.0),
+        by_operator=option(memory.by_operator, False, False),
+        activation_offload=option(memory.activation_offload, False, True),
+        chunked_loss=pick(memory.chunked_loss, True, False, False),
+        reference_model=pick(memory.reference_model, False, False, True),
+        teacher_params=option(memory.teacher_params, 0, 0),
+        offload=offload,
+        weight_offload=offload and option(memory.weight_offload, sharding == "full" or gpus == 1, True),
         gpus=gpus,
-        sharding=pick(run.parallel.sharding, "full", "none", "none") if several else "none",
+        engine=engine,
+        sharding=sharding,
         shard_group=max(model_split, min(gpus, shard_group)),
+        shards_embeddings=option(parallel.shards_embeddings, engine == "deepspeed", True),
+        defers_reduction=accumulation > 1 and gpus > 1 and option(parallel.defers_reduction, False, False),
         model_split=model_split,
-        context=min(model_split, option(run.parallel.context, 1, 1)),
-        expert=min(gpus, option(run.parallel.expert, 1, gpus)),
+        pipeline=pipeline,
+        in_flight=min(pipeline, accumulation),
+        context=min(model_split // pipeline, option(parallel.context, 1, 1)),
+        expert=min(gpus, option(parallel.expert, 1, gpus)),
     )
 
 
-def _model(run: Run, picker: Picker) -> tuple[Shape, int]:
-    model, pick = run.model, picker.pick
-    if not (model.layers.known and model.hidden.known):
-        if not model.params.known:
-            raise UnknownFactError("model.params")
-        picker.inputs.append(model.params)
-        picker.guesses.append("the model's shape is unknown: a usual one for its size is taken")
-        return _usual_shape(model.params.value, picker.bound), model.params.value
-    picker.inputs += [model.layers, model.hidden]
-    hidden = model.hidden.value
-    heads = model.heads.get(max(1, hidden // 128))
-    shape = Shape(
-        layers=model.layers.value,
-        hidden=hidden,
-        heads=heads,
-        kv_heads=model.kv_heads.get(heads),
-        head_dim=model.head_dim.get(max(1, hidden // heads)),
-        ffn=pick(model.ffn, 2 * hidden, 4 * hidden, 4 * hidden),
-        vocab=pick(model.vocab, 1, 32_000, 50_304),
-        gated=pick(model.gated, False, False, model.ffn.known),
-        tied=pick(model.tied, True, True, False),
-        kind=model.kind.get("decoder"),
-        decoder_layers=model.decoder_layers.get(0),
-        experts=model.experts.get(0),
-        active_experts=model.active_experts.get(min(1, model.experts.get(0))),
-    )
-    if picker.trusts(model.params):
-        picker.inputs.append(model.params)
-        return shape, model.params.value
-    return shape, shape.params
+def _upcasts_around_quantized(run: Run, picker: Picker, packages: Packages) -> bool:
+    """Scripts call PEFT's `prepare_model_for_kbit_training`, as TRL's SFT once did itself."""
+    by_script = run.dialect in ("hf", "generic") and (packages.release("trl") or (0,)) < (1,)
+    return by_script and picker.bound != "low"
 
 
-def _usual_shape(params: int, bound: Bound) -> Shape:
-    """A Llama-like model is about 128 times as wide as it is deep, with 12 x width² weights in a layer."""
-    layers = max(1, round((params / (12 * 128**2)) ** (1 / 3)))
-    if bound == "low":  # the size may be in experts or embeddings, which add no activations
-        return Shape(layers, 1, 1, 1, 1, 1, 1)
-    hidden = 128 * layers
-    return Shape(layers, hidden, layers, layers, 128, hidden * 8 // 3, 32_000 if bound == "likely" else 152_000)
-
-
-def _batch(run: Run, picker: Picker, gpus: int) -> tuple[int, int]:
-    """Rows and length of the largest forward pass."""
-    batch, data = run.batch, run.data
-    if picker.trusts(batch.token_budget) and (budget := batch.token_budget.value):
-        picker.inputs.append(batch.token_budget)
-        length = min(budget, picker.pick(data.seq_len, 1, 512, 2048))
-        # A budget is filled, but perhaps only ever with short rows.
-        return (budget, 1) if picker.bound == "low" else (budget // length, length)
-    length = picker.need(data.seq_len)
-    if picker.bound == "low" and not (data.varying.firm and not data.varying.value):
-        length = 1  # it is only a cap
-    if batch.micro.known or not batch.size.known:
-        return picker.need(batch.micro), length
-    rows = picker.need(batch.size)
-    picker.guesses.append(f"{batch.size.spelling} is taken to be the rows of one forward pass on one device")
+def _pins_inputs(run: Run, picker: Picker, packages: Packages) -> bool:
+    """Old releases of bitsandbytes do, and litgpt's published figures were taken with them."""
     if picker.bound == "low":
-        rows = math.ceil(rows / gpus / picker.pick(batch.accumulation, rows, 1, 1))
-    return rows, length
+        return False
+    if release := packages.release("bitsandbytes"):
+        return release < (0, 43) and run.dialect != "torchtune"
+    if run.dialect == "litgpt":
+        picker.guesses.append("packages.bitsandbytes is unknown: an old one, whose layers hold their inputs, is taken")
+    return run.dialect == "litgpt"

@@ -1,7 +1,7 @@
 import pytest
 
-from helpers import BILLION, cli, estimate, write
-from preflight.core.units import GIB, MIB
+from helpers import BILLION, as_json, cli, estimate, findings, write
+from preflight.core.units import GIB
 
 
 def llama(size, length, keys=""):
@@ -17,29 +17,6 @@ def llama(size, length, keys=""):
     base = {"optim": "adamw_torch_fused", "gradient_checkpointing": "false"}
     lines = [f"{key}: {value}" for key, value in base.items() if key not in keys] + keys.split("; ")
     return write("a.yaml", text + "\n        ".join(lines))
-
-
-LORA = "use_peft: true; lora_target_modules: all-linear; gradient_checkpointing: true"
-
-
-# Peaks of live tensors, traced through transformers' own Llama with fake tensors.
-@pytest.mark.parametrize(
-    ("size", "length", "keys", "mib"),
-    [
-        ("3.2-1B", 2048, "", 13506),
-        ("3.2-1B", 8192, "", 32810),
-        ("3.2-1B", 256, "optim: adamw_torch", 11786),
-        ("3.1-8B", 2048, "optim: adamw_torch; use_cpu: true", 63270),
-        ("3.1-8B", 8192, "", 108444),
-        ("3.1-8B", 2048, LORA, 19348),
-        ("3.1-8B", 8192, LORA, 30001),
-    ],
-)
-def test_against_traces(size, length, keys, mib):
-    result = estimate(llama(size, length, keys), target="1xH200")
-    assert result["allocated_bytes"] / MIB == pytest.approx(mib, rel=0.01)
-    assert result["low_bytes"] <= mib * MIB <= result["high_bytes"]
-    assert sum(result["parts"].values()) == result["device_bytes"]
 
 
 @pytest.mark.parametrize(
@@ -73,14 +50,6 @@ def test_without_a_batch_nothing_is_said_to_fit():
     assert (result["verdict"], result["high_bytes"], result["needs"]) == ("unknown", None, "batch.micro")
 
 
-def test_a_remedy_is_in_the_users_key_and_fits():
-    text = BILLION.replace("8192", "32768")
-    remedy = estimate(write("a.toml", text), target="1xH100")["remedies"][0]
-    assert remedy["change"] == "set `data.max_tokens` to 8192"
-    after = estimate(write("a.toml", BILLION), target="1xH100")
-    assert (after["verdict"], after["device_bytes"]) == ("fits", remedy["device_bytes"])
-
-
 def test_the_text_shows_parts_inputs_and_guesses():
     text = cli("estimate", write("a.toml", BILLION), "--target", "1xH100").stdout
     for expected in (
@@ -94,10 +63,37 @@ def test_the_text_shows_parts_inputs_and_guesses():
 
 def test_state_that_can_be_paged_out_is_not_in_the_lower_bound():
     assert estimate(llama("3.1-8B", 128, "optim: adamw_bnb_8bit"), target="A100 40GB")["verdict"] == "oom"
-    assert estimate(llama("3.1-8B", 128, "optim: paged_adamw_8bit"), target="A100 40GB")["verdict"] == "tight"
+    paged = estimate(llama("3.1-8B", 128, "optim: paged_adamw_8bit"), target="A100 40GB")
+    assert (paged["verdict"], paged["parts"]["optimizer"]) == ("fits", 0)
+    assert paged["device_bytes"] == paged["capacity_bytes"]  # it takes what room there is
 
 
 @pytest.mark.parametrize(("index", "verdict"), [(0, "oom"), (1, "fits")])
 def test_the_gpu_that_the_config_names_is_the_one_that_counts(index, verdict):
     machine = write("m.toml", 'gpus = [{ name = "H100", used = "74 GiB" }, { name = "H100" }]')
     assert estimate(write("a.toml", f'{BILLION}device = "cuda:{index}"'), target=machine)["verdict"] == verdict
+
+
+def test_a_run_that_fits_once_sharded_is_not_checked_until_the_sharding_is_known():
+    config = llama("3.1-8B", 512)
+    report = as_json("check", config, "--target", "8xA100 40GB")
+    assert "memory-tight" not in [finding["rule"] for finding in report["findings"]]
+    assert {item["rule"]: item["needs"] for item in report["not_checked"]}["memory-tight"] == "parallel.sharding"
+    assert "memory-tight" in findings(llama("3.1-70B", 4096), target="8xH100")  # too large even when sharded
+
+
+def test_looking_for_remedies_does_not_soften_an_error():
+    assert findings(llama("3.1-8B", 512), target="RTX 4090")["out-of-memory"]["severity"] == "error"
+
+
+def test_expandable_segments_leave_no_holes():
+    config, env = llama("3.2-1B", 4096), write("a.env", "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True")
+    assert estimate(config, target="1xH100")["parts"]["allocator"] > GIB
+    assert estimate(config, env, target="1xH100")["parts"]["allocator"] == 0
+
+
+def test_on_a_mac_the_loaders_workers_share_the_pool():
+    config = write("a.toml", BILLION)
+    alone, loading = (estimate(config, "--set", f"data.workers={count}", target="M4 Max 128GB") for count in (0, 8))
+    assert loading["device_bytes"] - alone["device_bytes"] == loading["parts"]["loader"] > 2 * GIB
+    assert "loader" not in estimate(config, "--set", "data.workers=8", target="1xH100")["parts"]

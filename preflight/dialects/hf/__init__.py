@@ -32,6 +32,8 @@ SCRIPT_KEYS = (
         "max_length max_seq_length max_seq_len model_max_length block_size"
         " cutoff_len seq_length seq_len max_source_length source_max_len",
     ),
+    Key("data.target_len", "max_target_length"),
+    Key("precision.nested_scales", "use_bnb_nested_quant bnb_4bit_use_double_quant use_nested_quant double_quant"),
     Key("lora.targets", "lora_target_modules target_modules"),
     Key("memory.activation_offload", "activation_offloading"),
 )

@@ -6,9 +6,13 @@ from dataclasses import replace
 from preflight.core import values
 from preflight.core.fact import Fact, assume, derive, restate
 from preflight.dialects.reader import SHRINKING_BATCH_WORDS, Key, Reader
-from preflight.dialects.switches import lenient, switched_on
+from preflight.dialects.switches import either, lenient, switched_on
 
 MIXED_PRECISION = {"bf16": "bf16", "fp16": "fp16"}
+_FUSED_KERNELS = dict.fromkeys(
+    ("torch_compile", "use_liger_kernel", "use_liger", "enable_liger_kernel", "liger_glu_activation", "use_unsloth"),
+    True,
+)
 
 # YAML reads a bare `no` as false.
 save_strategy = values.choice({"no": "false", "steps": "steps", "epoch": "epoch", "best": "best"})
@@ -67,10 +71,15 @@ def read_arguments(reader: Reader, *, optimizer: str = "optim") -> None:
         (
             Key("optim.name", optimizer, "adamw"),
             Key("optim.fused", optimizer, parse=lambda raw: "fused" in str(raw)),
+            Key("optim.foreach", optimizer, True, lambda raw: raw != "adamw_hf"),
             Key("optim.paged", optimizer, False, lambda raw: "paged" in str(raw)),
             Key("optim.in_backward", optimizer, False, lambda raw: bool(re.search("layerwise|lomo", str(raw)))),
         )
     )
+    lenient(reader).apply([Key("lora.dropout", "lora_dropout")])
+    run.memory.compiled = either(switched_on(lenient(reader), _FUSED_KERNELS), Fact(False, "default"))
+    if reader.hints_at("sync_each_batch"):
+        run.parallel.defers_reduction = Fact(False, "derived")
     fused = (reader.packages.release("torch") or (2, 8)) >= (2, 8)
     run.sheet.fill("optim.fused", assume(fused, "the Trainer's default with torch 2.8 and later"))
     reader.defaults({"batch.token_budget": None, "checkpoint.at_end": True, "precision.master": False})

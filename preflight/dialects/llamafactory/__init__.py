@@ -28,6 +28,7 @@ KEYS = (
     Key("model.name", "model_name_or_path"),
     Key("model.pretrained", "train_from_scratch", True, lambda raw: not values.flag(raw)),
     Key("model.quantized_bits", "quantization_bit", None, quantized_bits),
+    Key("precision.nested_scales", "double_quantization", True),
     Key("model.resize_embeddings", "resize_vocab", False),
     Key("data.seq_len", "cutoff_len max_source_length", 2048),
     Key("memory.checkpointing", "disable_gradient_checkpointing", True, lambda raw: not values.flag(raw)),
