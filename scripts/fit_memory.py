@@ -19,7 +19,7 @@ from pathlib import Path
 from preflight.core.units import GIB
 from preflight.engine.api import entries
 from preflight.engine.entry import Entry
-from preflight.engine.workspace import Options
+from preflight.engine.workspace import Options, Workspace
 from preflight.estimate.constants import FITTED, Overheads
 from preflight.estimate.device_memory import estimate_memory
 
@@ -42,7 +42,7 @@ def read_measurements(path: Path, scratch: Path) -> Iterator[Measurement]:
         config = (scratch if "text" in row else path.parent) / row["config"]
         if "text" in row:
             config.write_text(row["text"])
-        ((entry,),) = entries([str(config)], Options(target=row["target"]), [])
+        ((entry,),) = entries([str(config)], Workspace(Options(target=row["target"])), [])
         for metric, gib in {row["metric"]: row["measured_gib"], **(row.get("also") or {})}.items():
             yield Measurement(row["group"], entry, metric, gib)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from preflight.core.run import Run
+from preflight.estimate.workload import ALL_TARGETS
 
 _SHORTEST_ROW = 512  # tokens
 _ADVISED_RANK = 16
@@ -68,7 +69,7 @@ _ADVICE: dict[str, dict[str, str | None]] = {
         "litgpt": "set `quantize` to bnb.nf4",
     },
 }
-_ADAPT_ALL = ("axolotl", "llamafactory")  # the advice above has them adapt every matrix
+_ADAPT_ALL = ("axolotl", "llamafactory")  # as advised, they adapt every matrix and load the rest in 16 bits
 
 
 @dataclass(frozen=True)
@@ -155,7 +156,9 @@ def _compromises(run: Run) -> Iterator[tuple[Step, ...]]:
     if adapted:
         yield four_bits
     elif is_pretrained:
-        targets = ("all-linear",) if run.dialect in _ADAPT_ALL else run.lora.targets.get(("q_proj", "v_proj"))
-        lora = _switch(run, "lora", {"lora.rank": _ADVISED_RANK, "lora.targets": targets})
+        changes: dict[str, object] = {"lora.rank": _ADVISED_RANK}
+        if run.dialect in _ADAPT_ALL:
+            changes |= {"lora.targets": ALL_TARGETS, "precision.weights": run.precision.compute.get("bf16")}
+        lora = _switch(run, "lora", changes)
         both = (Step(f"{a.advice}; {b.advice}", a.changes | b.changes) for a in lora for b in four_bits)
         yield (*lora, *both)

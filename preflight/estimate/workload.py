@@ -11,7 +11,7 @@ from preflight.estimate.codebases import CODEBASES, Codebase
 from preflight.estimate.dimensions import pick_batch, pick_model
 from preflight.estimate.picker import ANY_CLUSTER, Picker
 
-__all__ = ["ANY_CLUSTER", "BYTES", "USUAL_TARGETS", "Picker", "Workload", "workload"]
+__all__ = ["ALL_TARGETS", "ANY_CLUSTER", "BYTES", "USUAL_TARGETS", "Picker", "Workload", "workload"]
 
 BYTES = {"fp32": 4, "bf16": 2, "fp16": 2}
 # Modules that LoRA adapts when none are named, in most of PEFT's architectures; and all of a Llama layer's.

@@ -79,7 +79,7 @@ def test_a_run_that_fits_once_sharded_is_not_checked_until_the_sharding_is_known
     report = as_json("check", config, "--target", "8xA100 40GB")
     assert "memory-tight" not in [finding["rule"] for finding in report["findings"]]
     assert {item["rule"]: item["needs"] for item in report["not_checked"]}["memory-tight"] == "parallel.sharding"
-    assert "memory-tight" in findings(llama("3.1-70B", 4096), target="8xH100")  # too large even when sharded
+    assert "memory-tight" in findings(llama("3.1-8B", 6144), target="8xA100 40GB")  # too long even when sharded
 
 
 def test_looking_for_remedies_does_not_soften_an_error():

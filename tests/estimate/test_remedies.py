@@ -6,7 +6,7 @@ import yaml
 
 from helpers import BILLION, cli, edited, estimate, write
 from preflight.engine.api import entries
-from preflight.engine.workspace import Options
+from preflight.engine.workspace import Options, Workspace
 
 TRAINER = {
     "model_name_or_path": "meta-llama/Llama-3.2-3B",
@@ -36,7 +36,7 @@ def estimated(config, target):
 
 
 def whole_estimate(path, target):
-    ((entry,),) = entries([path], Options(target=target), [])
+    ((entry,),) = entries([path], Workspace(Options(target=target)), [])
     return entry.run.estimate.value
 
 
@@ -54,8 +54,8 @@ def test_each_remedy_as_written_gives_the_memory_that_it_says(config, target):
 
 def test_the_first_keeps_the_effective_batch_and_is_the_mildest():
     remedies = estimated(TRAINER, "1xH100")["remedies"]
-    assert remedies[0]["change"] == "set `per_device_train_batch_size` to 3 and `gradient_accumulation_steps` to 8"
-    assert estimated(TRAINER | {"per_device_train_batch_size": 4}, "1xH100")["verdict"] == "tight"
+    assert remedies[0]["change"] == "set `per_device_train_batch_size` to 4 and `gradient_accumulation_steps` to 6"
+    assert estimated(TRAINER | {"per_device_train_batch_size": 6}, "1xH100")["verdict"] == "tight"
     kept = [remedy["same_training"] for remedy in remedies]
     assert kept == sorted(kept, reverse=True)
     assert set(kept) == {True, False}
