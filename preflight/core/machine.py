@@ -96,10 +96,12 @@ class Machine(Group):
         self.label = label
         self.local = local  # this very host, so its paths can be looked up
         self.packages = Packages()
+        self.final = not local  # whether the job will certainly run here, rather than only being checked here
+        self.all_gpus: Fact[tuple[Gpu, ...]] = Fact.unknown("machine.gpus")  # before CUDA_VISIBLE_DEVICES hides any
 
     def copy(self) -> "Machine":
         twin = Machine(self.label, local=self.local, sheet=self.sheet.copy())
-        twin.packages = self.packages
+        twin.packages, twin.final, twin.all_gpus = self.packages, self.final, self.all_gpus
         return twin
 
     def mount_of(self, path: str) -> Mount | None:

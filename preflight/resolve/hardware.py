@@ -18,6 +18,7 @@ def narrow_machine(whole: Machine, run: Run, folder: Folder, *, final: bool) -> 
     _limit(machine, run)
     if folder.volumes is not None:
         machine.mounts = _container_mounts(whole, folder)
+    machine.final, machine.all_gpus = final, machine.gpus
     machine.gpus = visible_gpus(machine.gpus, run.env)
     index, cards = run.hardware.index, machine.gpus.get(())
     if index.known and run.parallel.processes.known:  # each rank picks its own
