@@ -43,6 +43,16 @@ def bits_in_name(name: str) -> int | None:
     return 4 if _FOUR_BIT_METHOD.search(model) else None
 
 
+def method_in_name(name: str) -> str | None:
+    """How the weights were quantised before they were published. Qwen's Int4 and Int8 are GPTQ."""
+    model = split_name(name)[1]
+    if re.search(r"de-?quant|unquant", model):
+        return None
+    if match := re.search(r"(?<![a-z])(gptq|awq|aqlm|bnb|gguf)(?![a-z])", model):
+        return match[1]
+    return "gptq" if re.fullmatch(r"qwen-.*-int[48]", model) else None
+
+
 def size_in_name(name: str) -> int | None:
     """A rough count of all the parameters: 7B, 1_5b, 350M, 8x7B, 30B-A3B. Active parameters alone give none."""
     model = _UNDERSCORE_POINT.sub(r"\g<whole>\g<usual>.", split_name(name)[1])

@@ -10,7 +10,7 @@ from preflight.catalog import read_table
 from preflight.catalog.model_names import bits_in_name, size_in_name, split_name
 from preflight.catalog.shape import Shape
 
-__all__ = ["KnownModel", "bits_in_name", "find_model", "is_classic", "size_in_name"]
+__all__ = ["KnownModel", "bits_in_name", "find_family", "find_model", "is_classic", "is_published", "size_in_name"]
 
 # Read in transformers 5.27: architectures that run without SDPA unless told otherwise, and default attention dropout.
 EAGER_BY_DEFAULT = frozenset({"bloom", "deberta", "deberta-v2", "gemma2", "gpt_neo", "gpt_oss", "mpt"})
@@ -45,6 +45,42 @@ class KnownModel:
     certain: bool  # False when the name is only like that model's
 
 
+@dataclass(frozen=True)
+class Family:
+    """What holds for every size of a published model."""
+
+    type: str
+    positions: int | None
+    chat_format: str
+    certain: bool
+
+
+def find_family(name: str) -> Family | None:
+    owner, model = split_name(name)
+    for key in _shortenings(_key(model[:_LONGEST_NAME])):
+        for row in _families():
+            if re.fullmatch(row["name"].replace("SIZE", r"(\d+-)?\d+[bm]"), key):
+                is_extended = re.search(r"-(\d+k|1m)\b", _key(model).removeprefix(key))
+                positions = int(row["positions"]) if row["positions"] and not is_extended else None
+                return Family(row["type"], positions, row["chat_format"], _is_trusted(owner, model, row["publisher"]))
+    return None
+
+
+def is_published(name: str) -> bool:
+    """Whether the name is a known model's, from its publisher or a mirror, so that its endings can be believed."""
+    known = find_family(name) or find_model(name)
+    return known is not None and known.certain
+
+
+def _is_trusted(owner: str, model: str, publisher: str) -> bool:
+    return owner == publisher or owner in _MIRRORS or (not owner and is_classic(model))
+
+
+@cache
+def _families() -> list[dict[str, str]]:
+    return read_table("model_families.csv")
+
+
 def find_model(name: str) -> KnownModel | None:
     """The model that a Hub id or a path stands for, or whose shape it has, whoever uploaded it."""
     owner, model = split_name(name)
@@ -59,9 +95,8 @@ def find_model(name: str) -> KnownModel | None:
             if re.search(r"\d\.\d+[bm](?![a-z])", model) and size_in_name(model) != size_in_name(listed):
                 return None
             publisher = row["hub_id"].partition("/")[0].lower()
-            trusted = owner == publisher or owner in _MIRRORS or (not owner and is_classic(model))
             shape = Shape(**{field.name: _cell(row[field.name]) for field in fields(Shape)})
-            certain = trusted and listed == row["hub_id"]
+            certain = _is_trusted(owner, model, publisher) and listed == row["hub_id"]
             return KnownModel(row["hub_id"], row["model_type"], int(row["params"]), shape, certain)
     return None
 

@@ -38,6 +38,10 @@ class Model(Group):
     pretrained = Slot(flag, "whether training starts from trained weights")
     frozen = Slot(flag, "whether some weights are frozen, LoRA apart")
     quantized_bits = Slot(optional(count), "the bits of a quantised base weight")
+    prequantized = Slot(optional(text), "the method by which the stored weights are quantised")
+    architecture = Slot(text, "the type of the whole model that transformers loads")
+    positions = Slot(count, "the longest sequence that the model is built for")
+    chat_format = Slot(text, "the chat format that the model's tokenizer has tokens for")
     resize_embeddings = Slot(flag, "the embedding resize switch")
 
 
@@ -149,6 +153,11 @@ class Parallel(Group):
     pipeline = Slot(count, "the degree of pipeline parallelism")
     context = Slot(count, "the degree of context parallelism")
     expert = Slot(count, "the degree of expert parallelism")
+    data = Slot(count, "the degree of data parallelism, where the config fixes it")
+    zero_stage = Slot(whole, "DeepSpeed's ZeRO stage")
+    fsdp = Slot(flag, "the FSDP switch of the Trainer or accelerate")
+    fsdp_version = Slot(count, "the version of that FSDP")
+    wrap_classes = Slot(values.names, "the classes that FSDP wraps")
     shard_group = Slot(count, "the GPUs that one copy is sharded across, where that is not all")
     replicate = Slot(count, "the copies of the model that are each sharded on their own")
     engine = Slot(

@@ -69,6 +69,7 @@ def read_distribution(reader: Reader) -> None:
     if kind.get("") == "deepspeed":
         _read_deepspeed(reader)
     elif kind.get("") == "fsdp":
+        run.sheet.fill("parallel.fsdp", restate(kind, True))
         fsdp.read_fsdp(reader, ("", "fsdp_config."), Fact(1, "default"))
         fsdp.keep_master_weights(reader)
         if run.parallel.sharding.origin == "default" and not reader.job.unread_launcher:

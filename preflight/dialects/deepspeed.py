@@ -105,6 +105,7 @@ def state_zero(run: Run, stage: Fact[str], optimizer: Fact[bool], weights: Fact[
     run.memory.weight_offload = (
         either(weights, Fact(False, "default")) if stage.get("full") == "full" else restate(stage, False)
     )
+    run.parallel.zero_stage = restate(stage, ZERO_STAGES.index(stage.get("none")))
     asked = [optimizer, weights] if stage.get("full") == "full" else [optimizer]
     stated = [fact for fact in asked if fact.get(False)] + [fact for fact in asked if is_unsettled(fact)]
     run.memory.offload = either(*stated, *asked, restate(stage, False) if stage.known else Fact(False, "default"))

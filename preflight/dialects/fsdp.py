@@ -16,6 +16,7 @@ _strategy = values.choice(
         "none": r"no_shard|no_reshard|3",
     }
 )
+_WRAP = "transformer_layer_cls_to_wrap"
 _STRATEGY_WORDS = ("full_shard", "shard_grad_op", "no_shard", "hybrid_shard", "hybrid_shard_zero2")
 
 
@@ -29,6 +30,7 @@ def read_trainer_fsdp(reader: Reader, *, config_is_enough: bool = False) -> None
         run.parallel.sharding = run.memory.offload = replace(Fact.unknown(reason=switch.reason), span=switch.span)
     if not (words := switch.get(())):
         return
+    run.parallel.fsdp = restate(switch, True)
     options = reader.linked("fsdp_config", "json")
     named = next((word for word in words if word in _STRATEGY_WORDS), None)
     if named:
@@ -42,6 +44,9 @@ def read_trainer_fsdp(reader: Reader, *, config_is_enough: bool = False) -> None
     else:
         version = lenient(reader).get("fsdp_version", values.count)
         read_fsdp(options or reader, ("",) if options else ("fsdp_config.",), version)
+    run.sheet.fill("parallel.wrap_classes", lenient(reader).get(f"fsdp_{_WRAP}", values.names))
+    if named and "auto_wrap" not in words and (reader.packages.release("transformers") or (4,)) < (5,):
+        run.parallel.wrap_classes = run.parallel.wrap_classes.assumed("`fsdp` does not hold `auto_wrap`")
     if "offload" in words:
         run.memory.offload = restate(switch, True)
     keep_master_weights(reader)
@@ -62,6 +67,8 @@ def read_fsdp(options: Reader, sections: tuple[str, ...], version: Fact[int]) ->
     run.parallel.engine = Fact("fsdp2" if is_second else "fsdp1", "derived", version.span)
     if not options.hints_at("sync_each_batch"):
         run.sheet.fill("parallel.defers_reduction", assume(True, "accelerate accumulates under `no_sync`"))
+    if "transformer" in options.get(spelled("auto_wrap_policy"), str).get("transformer").lower():
+        run.sheet.fill("parallel.wrap_classes", options.get(spelled(_WRAP), values.names))
     if run.parallel.sharding.origin != "written":
         old, new = (options.get(spelled(name), str) for name in ("sharding_strategy", "reshard_after_forward"))
         usual = Fact("full_shard", "default")

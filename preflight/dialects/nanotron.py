@@ -35,6 +35,7 @@ KEYS = (
     Key(
         "parallel.sharding", "optimizer.zero_stage", parse=lambda stage: "optimizer" if values.whole(stage) else "none"
     ),
+    Key("parallel.data", "parallelism.dp"),
     Key("parallel.tensor", "parallelism.tp"),
     Key("parallel.pipeline", "parallelism.pp"),
     Key("parallel.context", "parallelism.context_parallel_size", 1),
@@ -124,7 +125,7 @@ def _read_world(reader: Reader) -> None:
     parallel = reader.run.parallel
     degrees = [parallel.tensor, parallel.pipeline, parallel.context]
     parallel.model_split = product(*degrees)
-    world = product(reader.get("parallelism.dp", values.count), *degrees)
+    world = product(parallel.data, *degrees)
     if parallel.expert.get(1) > 1:
         world = world.assumed("older versions multiply the world's size by the degree of expert parallelism")
     parallel.gpus = world

@@ -143,7 +143,8 @@ def _read_world(reader: Reader) -> None:
     parallel.model_split = product(*degrees)
     shards = reader.get(_degree("data_parallel_shard"), _count_or_unset, None)
     if shards.get(None):
-        parallel.gpus = product(restate(shards, shards.value or 1), parallel.replicate, *degrees)
+        parallel.data = replace(product(restate(shards, shards.value or 1), parallel.replicate), key=shards.key)
+        parallel.gpus = product(parallel.data, *degrees)
     policy = reader.get("parallelism.fsdp_reshard_after_forward", str, "default")
     if shards.get(None) == 1 and parallel.context.get(0) == 1:
         parallel.sharding = restate(shards, "none")

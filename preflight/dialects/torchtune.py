@@ -204,7 +204,8 @@ def _read_world(reader: Reader) -> None:
     parallel.model_split = product(parallel.tensor, parallel.context)
     shards = reader.get("data_parallel_shard_dim", lambda raw: 0 if str(raw) == "-1" else values.count(raw), 0)
     if shards.get(0):
-        parallel.gpus = product(shards, parallel.replicate, parallel.model_split)
+        parallel.data = replace(product(shards, parallel.replicate), key=shards.key)
+        parallel.gpus = product(parallel.data, parallel.model_split)
     reshards = reader.get("fsdp_reshard_after_forward", values.flag, True)
     parallel.sharding = derive(lambda reshards: "full" if reshards else "gradients", reshards)
 

@@ -5,6 +5,8 @@ from dataclasses import asdict
 from typing import Any
 
 from preflight.catalog import models
+from preflight.catalog.architectures import architectures
+from preflight.catalog.model_names import method_in_name
 from preflight.core.fact import Fact, UnknownFactError, assume, derive
 from preflight.core.run import Run
 from preflight.estimate.workload import Picker, workload
@@ -13,6 +15,7 @@ from preflight.resolve.model_config import ModelConfig, adapter_base, read_model
 from preflight.resolve.model_folders import model_folders
 
 _SHAPE_FACTS = ("model.layers", "model.hidden", "model.heads", "model.ffn", "model.vocab", "model.gated", "model.tied")
+_THROUGH_TRANSFORMERS = ("hf", "axolotl", "llamafactory")
 _MOST_ADAPTERS = 4  # stacked on one another; more is a loop
 
 
@@ -41,6 +44,8 @@ def _look_up(run: Run, job: Job, *, own_shape: bool) -> None:
     bits = config.bits if config else models.bits_in_name(name)  # a config.json outranks what its folder is called
     if bits and not model.quantized_bits.get(None):
         model.quantized_bits = derive(lambda _: bits, model.name)
+    if run.dialect in _THROUGH_TRANSFORMERS or (run.dialect == "generic" and not own_shape):
+        _state_traits(run, name, config)
     if model.params.firm and model.layers.known:
         return
     known = models.find_model(name)
@@ -57,6 +62,26 @@ def _look_up(run: Run, job: Job, *, own_shape: bool) -> None:
         _state(run, {"model.params": size}, model.name, "a rough guess from the size in its name")
     if models.is_classic(name) and not own_shape:
         _state(run, {"model.pretrained": True}, model.name, "the file names a published model")
+
+
+def _state_traits(run: Run, name: str, config: ModelConfig | None) -> None:
+    """What transformers will build from this name."""
+    evidence = run.model.name
+    if run.dialect == "generic":
+        evidence = evidence.assumed("the trainer may build the model with code of its own")
+    if config:
+        listed = architectures().get(str(config.traits.get("model.architecture")))
+        is_replaced = config.own_code and listed is not None and listed.since is not None
+        _state(run, config.traits, evidence, "the model's folder has code of its own" if is_replaced else "")
+        return
+    doubt = "" if models.is_published(name) else "going by the model's name"
+    traits: dict[str, object] = {"model.prequantized": method_in_name(name)}
+    if family := models.find_family(name):
+        traits |= {"model.architecture": family.type, "model.positions": family.positions}
+        traits["model.chat_format"] = family.chat_format
+    elif known := models.find_model(name):
+        traits["model.architecture"] = known.type
+    _state(run, {fact: value for fact, value in traits.items() if value}, evidence, doubt)
 
 
 def _on_disk(written: Fact[str], job: Job) -> tuple[str, ModelConfig | None]:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from preflight.catalog.architectures import POSITION_TABLES
 from preflight.core import values
 from preflight.core.document import Node
 from preflight.core.sheet import SLOTS
@@ -31,6 +32,9 @@ _KEYS = {
 _LANGUAGE_MODEL = (("text_config",), ("llm_config",), ("language_config",), ("thinker_config", "text_config"))
 _ACTIVATION_KEYS = ("hidden_act", "hidden_activation", "feed_forward_proj")
 _ALWAYS_GATED = ("gemma", "chatglm", "qwen")
+_TOWER_HOSTS = ("chatglm", "internlm2", "qwen")
+_TOWERS = {"visual", "vision_config", "audio"}
+_POSITIONS_FROM_TWO = ("camembert", "mpnet", "roberta", "xlm-roberta")
 _ENCODERS = ("bert", "electra", "mpnet")
 # With one of these above its plain value, layers differ or share weights, and a count from one layer may be too high.
 _IRREGULAR = {
@@ -53,6 +57,8 @@ class ModelConfig:
     facts: dict[str, object]  # empty for a file that does not give a transformer's shape
     bits: int | None
     doubt: str
+    traits: dict[str, object]  # the facts that need no shape
+    own_code: bool  # whether the folder names modelling code of its own
 
 
 def read_model_config(folder: Path) -> ModelConfig | None:
@@ -61,7 +67,8 @@ def read_model_config(folder: Path) -> ModelConfig | None:
     language = next((node for path in _LANGUAGE_MODEL if (node := root.at(*path)) and node.children), root)
     settings = {key: node.plain() for key, node in (root.children | language.children).items()}
     odd = next((key for key, plain in _IRREGULAR.items() if _exceeds(settings.get(key), plain)), None)
-    return ModelConfig(_shape(settings), _bits(settings), f"its layers are not all alike (`{odd}`)" if odd else "")
+    doubt = f"its layers are not all alike (`{odd}`)" if odd else ""
+    return ModelConfig(_shape(settings), _bits(settings), doubt, _traits(root, settings), "auto_map" in settings)
 
 
 def adapter_base(folder: Path) -> str | None:
@@ -106,6 +113,24 @@ def _shape(settings: dict[str, object]) -> dict[str, object]:
     found["model.kind"] = (
         "encoder-decoder" if found.get("model.decoder_layers") else "encoder" if is_encoder else "decoder"
     )
+    return found
+
+
+def _traits(root: Node, settings: dict[str, object]) -> dict[str, object]:
+    scheme = settings.get("quantization_config")
+    method = str(scheme.get("quant_method", "bnb")).replace("bitsandbytes", "bnb") if isinstance(scheme, dict) else None
+    found: dict[str, object] = {"model.prequantized": method}
+    kind = root.at("model_type")
+    # Qwen-VL, GLM-4V and their like add a tower under the type of their language model.
+    if kind and isinstance(kind.value, str) and not (kind.value in _TOWER_HOSTS and settings.keys() & _TOWERS):
+        found["model.architecture"] = kind.value
+    rope = settings.get("rope_scaling") or settings.get("rope_parameters")
+    is_scaled = isinstance(rope, dict) and rope.get("rope_type", rope.get("type")) not in ("default", "llama3")
+    is_rotary = bool(rope) or "rope_theta" in settings
+    with suppress(ValueError):
+        if (is_rotary and not is_scaled) or found.get("model.architecture") in POSITION_TABLES:
+            positions = values.count(settings.get("max_position_embeddings") or settings.get("n_positions"))
+            found["model.positions"] = positions - 2 * (found.get("model.architecture") in _POSITIONS_FROM_TWO)
     return found
 
 

@@ -123,6 +123,7 @@ SPELLINGS = (
     Spelling("model.head_dim", r"head_(dim|size)|d_head|d_kv"),
     Spelling("model.ffn", r"d_ffn?|(ffn?|mlp|intermediate)(_hidden)?_(size|dim)|dim_feedforward|n_inner"),
     Spelling("model.vocab", r"vocab_size|n_vocab"),
+    Spelling("model.positions", r"max_position_embeddings|n_positions"),
     Spelling("model.tied", r"tie_(word_)?(embeddings|weights)|weight_tying|tied_embeddings"),
     Spelling("model.experts", r"(moe_)?(n|num)_(local_)?experts"),
     Spelling("model.active_experts", r"num_experts_per_tok|moe_top_k"),

@@ -2,6 +2,7 @@
 
 import re
 
+from preflight.catalog.models import find_family, find_model
 from preflight.core import values
 from preflight.core.fact import Fact, derive, restate
 from preflight.dialects.generic.keys import MODEL, TRAINING, switched_on
@@ -37,9 +38,11 @@ def _model(search: Search) -> None:
         model.layers, model.decoder_layers = model.decoder_layers, restate(model.decoder_layers, 0)
     if search.reader.hints_at(r"mamba|hybrid_(override|layer|model)|(^|[._])ssm_"):
         model.layers = model.layers.assumed("some layers may not be a transformer's")
-    if not (model.heads.known or model.name.known):  # an LSTM has layers and a hidden size too
-        for name in ("model.layers", "model.hidden"):
-            search.withdraw(name, "with no heads, the model may not be a transformer")
+    name = model.name.get("")
+    # An LSTM has layers and a hidden size too, and so has a head on `backbone: resnet50`.
+    if not (model.heads.known or "/" in name or find_model(name) or find_family(name)):
+        for size in ("model.layers", "model.hidden"):
+            search.withdraw(size, "with no heads, the model may not be a transformer")
 
 
 def _weights(search: Search) -> None:

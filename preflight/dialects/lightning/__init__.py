@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from preflight.core.document import Document, Node
-from preflight.core.fact import Fact
 from preflight.core.tree import removed
 from preflight.dialects import generic
 from preflight.dialects.dialect import JSONARGPARSE, Dialect
@@ -46,10 +45,6 @@ def read(reader: Reader) -> None:
     read_saving(reader)
     generic.DIALECT.read(reader.of(replace(reader.document, root=removed(root, ("trainer",)))))
     run = reader.run
-    if not (run.model.heads.known or "/" in run.model.name.get("")):  # `backbone: resnet50`, and a head's sizes
-        for size in (run.model.layers, run.model.hidden):
-            if size.origin == "written":
-                run.sheet[size.name] = Fact.unknown(reason="with no heads, the model may not be a transformer")
     if not run.batch.total.known:
         run.sheet.fill("batch.micro", run.batch.size.assumed("in Lightning, each process usually loads this many"))
 

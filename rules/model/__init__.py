@@ -1,0 +1,1 @@
+"""The model, and the settings that must fit it."""
