@@ -6,9 +6,10 @@ from preflight.core import values
 from preflight.core.fix import Fix, SetValue
 from preflight.core.keys import Keys
 
+# Plain `chatml` is left out: people move any model to it on purpose.
 _CHAT_FORMATS = {
     "llama3": "llama3 llama3_2_vision",
-    "chatml": "chatml qwen qwen3 qwen3_nothink qwen_25 qwen2_vl",
+    "chatml": "qwen qwen3 qwen3_nothink qwen_25 qwen2_vl",
     "gemma": "gemma gemma2 gemma3",
     "phi": "phi phi_3 phi_35",
     "glm4": "glm4",
@@ -128,11 +129,11 @@ def attention_not_in_model(run: Run, machine: Machine) -> Findings:
     if backend.origin != "written" or backend.value not in ("flash", "sdpa", "flex") or not built or not built.since:
         return
     since, installed = built.backends.get(backend.value), machine.packages.release("transformers")
-    if since and (installed >= since or installed < built.since if installed else since < _RECENT):
+    if since and (since == built.since or (installed >= since if installed else since < _RECENT)):
         return
     # Older trainers patched flash attention in under keys of their own, and LLaMA-Factory replaces some backends.
     is_passed_on = (backend.key or "").endswith("attn_implementation")
-    if not is_passed_on and (built.type == "llama" or built.type == "gpt_oss"):
+    if not is_passed_on and built.type in ("llama", "gpt_oss"):
         return
     is_certain = (is_passed_on or is_stock_program(run)) and (installed or not since)
     yield Finding(

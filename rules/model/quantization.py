@@ -100,12 +100,13 @@ def quantized_twice(run: Run) -> Findings:
 
 
 @rule("error")
-def quantized_cannot_be_sharded(run: Run) -> Findings:
+def quantized_cannot_be_sharded(run: Run, machine: Machine) -> Findings:
     """ZeRO-3 and FSDP cut up floating-point weights, and these are stored as integers.
 
     That holds for GPTQ, AWQ, AQLM, HQQ, EETQ and 8-bit bitsandbytes. Only 4-bit bitsandbytes can be sharded.
-    LLaMA-Factory refuses the rest, and FSDP 1 raises "Cannot flatten integer dtype tensors". With FSDP 2, or with
-    ZeRO-3 in other trainers, it is a warning: the weights may load whole on each GPU.
+    LLaMA-Factory refuses the rest. With 8 bits and transformers 4.47 or later, FSDP 1 raises "Cannot flatten integer
+    dtype tensors". Otherwise it is a warning: the weights may load whole on each GPU.
+    Axolotl shards 8 bits under FSDP 2.
 
     Example, bad (-) and good (+):
 
@@ -138,7 +139,12 @@ def quantized_cannot_be_sharded(run: Run) -> Findings:
     else:
         return
     sharder = parallel.zero_stage if is_zero else parallel.fsdp
-    is_certain = run.dialect == "llamafactory" or (not is_zero and parallel.fsdp_version.get(1) == 1)
+    if run.dialect == "axolotl" and form == "8-bit" and parallel.fsdp_version.get(1) == 2:
+        return
+    flattens = not is_zero and parallel.fsdp_version.get(1) == 1 and form == "8-bit"
+    release = machine.packages.release
+    is_recent = (release("transformers") or ()) >= (4, 47) or (release("axolotl") or ()) >= (0, 6)
+    is_certain = run.dialect == "llamafactory" or (flattens and is_recent)
     yield Finding(
         f"{'ZeRO-3' if is_zero else 'FSDP'} cannot shard {form} weights",
         at=[sharder, cause, keys.get("deepspeed")],

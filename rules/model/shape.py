@@ -131,6 +131,8 @@ def heads_do_not_divide(run: Run) -> Findings:
     - Megatron-LM, `training/arguments.py`; nanotron, `config/config.py`; PyTorch, `nn.MultiheadAttention`.
     """
     model = run.model
+    if model.layers.origin == "assumed":  # Mamba, say, which leaves its heads unused
+        return
     has_own_width = model.head_dim.origin == "written" or (
         run.dialect in run.configs and has_key(run.keys(run.dialect), re.compile(r"head_?(dim|size)|dim_head|d_k"))
     )
@@ -202,7 +204,7 @@ def vocabulary_below_tokenizer(run: Run) -> Findings:
         preflight check pretrain.yaml --target none
 
     Sources:
-    - nanotron, `run_train.py`: it compares the two only after the model is built.
+    - nanotron, `run_train.py`: it asserts this, after the model is built.
     """
     vocab = run.model.vocab
     if vocab.origin != "written":

@@ -21,6 +21,14 @@ def _is_strict(run: Run, degree: Fact[int]) -> bool:
     return run.dialect in _EVEN_SPLITTERS or "_model_parallel_size" in (degree.key or "").replace("-", "_")
 
 
+def _may_be_lowered(run: Run, machine: Machine) -> bool:
+    """Megatron-LM once lowered a pipeline's degree to the GPUs that there were, and its forks still do."""
+    parallel = run.parallel
+    tensor, world = parallel.tensor.get(1), parallel.gpus.get(0)
+    is_old_enough = run.dialect == "generic" and not machine.packages.release("megatron-core")
+    return is_old_enough and 0 < world < tensor * parallel.pipeline.get(1) and world % tensor == 0
+
+
 def _divisors(count: int) -> str:
     return ", ".join(str(each) for each in range(1, min(count, 64) + 1) if count % each == 0)
 
@@ -30,14 +38,15 @@ def degrees_do_not_fit_gpus(run: Run, machine: Machine) -> Findings:
     """Each degree of parallelism takes GPUs of its own, so their product must be the number of processes.
 
     Where data parallelism takes what is left, the product of the others must divide that number. With no launcher
-    the degrees are held against the target, which is a warning unless its machine file states the nodes.
+    the degrees are held against the target, which is a warning unless its machine file states the nodes. So is a
+    pipeline that is too long for Megatron-LM of an unknown version, since older ones shorten it without a word.
 
     Example, bad (-) and good (+):
 
     ```diff train.sh
       torchrun --nproc_per_node 8 pretrain_gpt.py --micro-batch-size 1 --lr 3e-4 --train-iters 1000 \\
-        --tensor-model-parallel-size 4 \\
-    -   --pipeline-model-parallel-size 4
+        --tensor-model-parallel-size 2 \\
+    -   --pipeline-model-parallel-size 3
     +   --pipeline-model-parallel-size 2
     ```
 
@@ -59,13 +68,15 @@ def degrees_do_not_fit_gpus(run: Run, machine: Machine) -> Findings:
         world = parallel.processes.value * parallel.nodes.value
         # nanotron once counted expert parallelism as a factor too.
         exact = (needed, needed * parallel.expert.get(1) if run.dialect == "nanotron" else needed)
-        if world not in exact if parallel.data.known else world % needed:
+        fits = world in exact if parallel.data.known else world % needed == 0
+        is_certain = run.dialect != "generic" or (_is_strict(run, degrees[0]) and not _may_be_lowered(run, machine))
+        if not fits:
             yield Finding(
                 f"{product} takes {'' if parallel.data.known else 'a multiple of '}{needed} GPUs, "
                 f"and the job starts {world} processes",
                 at=[*degrees, parallel.processes, parallel.nodes],
                 help=f"choose degrees whose product {'is' if parallel.data.known else 'divides'} {world}",
-                severity=None if run.dialect != "generic" or _is_strict(run, degrees[0]) else "warning",
+                severity=None if is_certain else "warning",
             )
     elif not (parallel.processes.span or machine.local or run.job.nodes.known) and len(machine.gpus.get(())) > 0:
         world = len(machine.gpus.value) * max(machine.nodes.get(1), parallel.nodes.get(1))
@@ -118,12 +129,12 @@ def degree_does_not_divide_heads(run: Run) -> Findings:
             f"{uneven} {what} do not divide among {degree} GPUs",
             at=[degree, uneven],
             help=f"set {degree.spelling} to one of {_divisors(math.gcd(heads, shared))}",
-            severity=None if degree is parallel.context or is_ulysses or _is_strict(run, degree) else "warning",
+            severity=None if degree.name == "parallel.context" or _is_strict(run, degree) else "warning",
         )
 
 
 @rule("error")
-def degree_does_not_divide_layers(run: Run) -> Findings:
+def degree_does_not_divide_layers(run: Run, machine: Machine) -> Findings:
     """Megatron-LM gives each pipeline stage as many layers as the next, and no pipeline can have empty stages.
 
     Example, bad (-) and good (+):
@@ -150,6 +161,7 @@ def degree_does_not_divide_layers(run: Run) -> Findings:
             f"{layers} layers do not divide into {stages} stages",
             at=[stages, layers],
             help=f"set {stages.spelling} to one of {_divisors(layers.value)}",
+            severity="warning" if _may_be_lowered(run, machine) else None,
         )
 
 

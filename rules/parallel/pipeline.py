@@ -1,6 +1,6 @@
 """What a pipeline needs to run, and to be worth running."""
 
-from preflight import Fact, Finding, Findings, Run, rule
+from preflight import Fact, Finding, Findings, Machine, Run, rule
 from preflight.core import values
 from preflight.core.fact import derive, restate
 
@@ -29,10 +29,11 @@ def _fewest(run: Run) -> tuple[int, Fact[str]]:
 
 
 @rule("error")
-def too_few_microbatches(run: Run) -> Findings:
+def too_few_microbatches(run: Run, machine: Machine) -> Findings:
     """The 1F1B schedule fills the pipeline before its first backward pass, and raises when it has too little to do so.
 
     nanotron needs one micro-batch fewer than it has stages, and PyTorch's schedule, which torchtitan uses, as many.
+    Early versions of PyTorch did not check, so for torchtitan it is a warning unless a version is known.
 
     Example, bad (-) and good (+):
 
@@ -47,7 +48,7 @@ def too_few_microbatches(run: Run) -> Findings:
       pipeline_parallel_degree = 4
     ```
 
-        preflight check train.toml --target none
+        preflight check train.toml --target none --set packages.torchtitan=0.2.2
 
     Sources:
     - nanotron, `parallel/pipeline_parallel/engine.py`; PyTorch, `distributed/pipelining/schedules.py`.
@@ -57,10 +58,13 @@ def too_few_microbatches(run: Run) -> Findings:
         return
     (fewest, schedule), (count, setting) = _fewest(run), _microbatches(run)
     if fewest > 1 and count.value < fewest:
+        release = machine.packages.release
+        is_checked = (release("torchtitan") or ()) >= (0, 1) or (release("torch") or ()) >= (2, 8)
         yield Finding(
             f"{stages} stages need at least {fewest} micro-batches, and a step has {count}",
             at=[setting, stages, schedule],
             help=f"raise {setting.spelling} until there are {fewest}; {4 * stages.value} would keep the stages busy",
+            severity=None if run.dialect == "nanotron" or is_checked else "warning",
         )
 
 

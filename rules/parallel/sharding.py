@@ -1,5 +1,7 @@
 """DDP, FSDP and DeepSpeed, and the settings that they do not go with."""
 
+import re
+
 from preflight import Fact, Finding, Findings, Machine, Run, rule
 from preflight.core import values
 from preflight.core.fix import Fix, SetValue
@@ -7,6 +9,7 @@ from preflight_rules.model.loading import is_stock_program, trainer_keys
 
 _TRAINERS = ("hf", "axolotl", "llamafactory")
 _SPREADING_MAPS = ("auto", "balanced", "balanced_low_0", "sequential")
+_OWN_WAYS = ("use_unsloth", "use_unsloth_gc", "ddp_static_graph", "activation_offloading")
 _NOT_WITH_ZERO_3 = {
     "hf": "auto_find_batch_size",
     "axolotl": "auto_find_batch_size",
@@ -40,7 +43,8 @@ def _reentrant(run: Run, machine: Machine) -> Fact[bool]:
             else keys.get("gradient_checkpointing_kwargs", lambda raw: "true" in str(raw).lower())
         )
     if run.dialect == "axolotl":
-        usual = not keys.get("rl unfrozen_parameters").get(None)
+        is_overruled = re.search(r"gemma-?4", run.model.name.get("").lower())
+        usual = not (is_overruled or keys.get("rl unfrozen_parameters").get(None))
     else:  # TRL has switched it off for some time, and transformers since 5
         usual = (machine.packages.release("transformers") or (5,)) < (5,) and not is_stock_program(run)
     return keys.get("gradient_checkpointing_kwargs.use_reentrant", values.flag, usual)
@@ -127,12 +131,12 @@ def checkpointing_twice_under_fsdp(run: Run, machine: Machine) -> Findings:
     """
     if not run.parallel.fsdp.get(False):
         return
-    keys = run.keys("hf", "axolotl")
+    keys = run.keys("hf")
     spellings = "fsdp_config.activation_checkpointing fsdp_config.fsdp_activation_checkpointing"
     inner = keys.get(spellings, values.flag)
     if not inner.known and "accelerate" in run.configs:
         inner = run.keys("accelerate").get(f"fsdp_activation_checkpointing {spellings}", values.flag)
-    by_trl = run.dialect == "hf" and is_stock_program(run) and (machine.packages.release("trl") or (0,)) >= (0, 23)
+    by_trl = is_stock_program(run) and (machine.packages.release("trl") or (0,)) >= (0, 23)
     own = keys.get("gradient_checkpointing", _is_given, by_trl)
     if inner.get(False) and own.value:
         yield Finding(
@@ -275,7 +279,7 @@ def reentrant_checkpointing_with_ddp(run: Run, machine: Machine) -> Findings:
         return
     if parallel.zero_stage.known or parallel.fsdp.get(False) or not parallel.sharding.known:
         return
-    if keys.get("deepspeed use_unsloth use_unsloth_gc ddp_static_graph", _is_given).get(False):
+    if keys.get("deepspeed", _is_given).get(False) or any(keys.get(key, _is_given).get(False) for key in _OWN_WAYS):
         return
     by_default = run.dialect == "hf" and run.lora.rank.firm and bool(run.lora.rank.value)
     searches = keys.get(
