@@ -156,7 +156,6 @@ class Parallel(Group):
     data = Slot(count, "the degree of data parallelism, where the config fixes it")
     zero_stage = Slot(whole, "DeepSpeed's ZeRO stage")
     fsdp = Slot(flag, "the FSDP switch of the Trainer or accelerate")
-    fsdp_version = Slot(count, "the version of that FSDP")
     wrap_classes = Slot(values.names, "the classes that FSDP wraps")
     shard_group = Slot(count, "the GPUs that one copy is sharded across, where that is not all")
     replicate = Slot(count, "the copies of the model that are each sharded on their own")

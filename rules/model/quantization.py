@@ -139,9 +139,9 @@ def quantized_cannot_be_sharded(run: Run, machine: Machine) -> Findings:
     else:
         return
     sharder = parallel.zero_stage if is_zero else parallel.fsdp
-    if run.dialect == "axolotl" and form == "8-bit" and parallel.fsdp_version.get(1) == 2:
+    if run.dialect == "axolotl" and form == "8-bit" and parallel.engine.get("") == "fsdp2":
         return
-    flattens = not is_zero and parallel.fsdp_version.get(1) == 1 and form == "8-bit"
+    flattens = parallel.engine.get("") == "fsdp1" and form == "8-bit"
     release = machine.packages.release
     is_recent = (release("transformers") or ()) >= (4, 47) or (release("axolotl") or ()) >= (0, 6)
     is_certain = run.dialect == "llamafactory" or (flattens and is_recent)
@@ -180,9 +180,10 @@ def qlora_storage_under_fsdp(run: Run, machine: Machine) -> Findings:
     if not (parallel.fsdp.get(False) and _is_quantized_on_loading(run) and run.model.quantized_bits.value == 4):
         return
     # The Trainer's own default became 2 in the course of transformers 5. accelerate's is 1.
-    is_first = parallel.fsdp_version.known or (machine.packages.release("transformers") or (5,)) < (5,)
+    is_old = (machine.packages.release("transformers") or (5,)) < (5,)
+    is_first = is_old or parallel.engine.span is not None or not keys.document.has("fsdp")
     storage = keys.get("bnb_4bit_quant_storage bnb_4bit_quant_storage_dtype", str, "uint8")
-    if parallel.fsdp_version.get(1) != 1:
+    if parallel.engine.get("") != "fsdp1":
         return
     wanted = {"fp16": "float16", "fp32": "float32"}.get(weights.value if weights.firm else "", "bfloat16")
     differs = weights.origin == "written" and storage.value in {"float16", "bfloat16", "float32"} - {wanted}

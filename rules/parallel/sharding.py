@@ -79,37 +79,6 @@ def deepspeed_with_fsdp(run: Run) -> Findings:
 
 
 @rule("error")
-def fsdp_without_launcher(run: Run) -> Findings:
-    """The Trainer's FSDP needs a process group, and a plain `python` starts none, so it raises after loading.
-
-    Example, bad (-) and good (+):
-
-    ```diff train.sh
-    - python train.py \\
-    + torchrun --nproc_per_node 4 train.py \\
-        --model_name_or_path Qwen/Qwen2.5-7B --learning_rate 2e-5 --fsdp "full_shard auto_wrap"
-    ```
-
-        preflight check train.sh --target none
-
-    Sources:
-    - transformers, `trainer.py`: "Using fsdp only works in distributed training".
-    """
-    keys = run.keys("hf")
-    fsdp = keys.get("fsdp", _is_given)
-    if not fsdp.get(False) or run.job.launcher.get("") != "python" or is_stock_program(run) or run.job.tasks.get(1) > 1:
-        return
-    is_xla = "xla" in run.job.program.get("") or keys.get("fsdp_config").known  # whose file may switch XLA on
-    joins_a_group = any(run.env.get(name).span for name in ("LOCAL_RANK", "WORLD_SIZE", "MASTER_ADDR"))
-    if not (is_xla or joins_a_group):
-        yield Finding(
-            "FSDP is switched on in a single plain process",
-            at=[fsdp, run.job.launcher],
-            help=f"start the script with torchrun, or remove {fsdp.spelling}",
-        )
-
-
-@rule("error")
 def checkpointing_twice_under_fsdp(run: Run, machine: Machine) -> Findings:
     """The Trainer raises when FSDP's activation checkpointing and its own are both on.
 
