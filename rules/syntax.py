@@ -1,6 +1,10 @@
 """Files that cannot be read as they are meant."""
 
-from preflight import Document, Finding, Findings, Run, rule
+import re
+
+from preflight import Document, Finding, Findings, Fix, ReplaceText, Run, rule
+
+_GLUED_KEY = re.compile(r"\s*\w+(:[^\s/]|\s*=)")
 
 
 @rule("error")
@@ -24,10 +28,14 @@ def syntax_error(document: Document) -> Findings:
     - TOML as tomli reads it, YAML as PyYAML does, and JSON as Python does, with comments allowed.
     """
     for problem in document.problems:
+        line = document.source.line(problem.span.line)
+        is_comma = document.format == "json" and "trailing comma" in problem.message
+        hint = "; a key takes a colon and a space" if document.format == "yaml" and _GLUED_KEY.match(line) else ""
         yield Finding(
-            f"invalid {'.env line' if document.format == 'env' else document.format.upper()}: {problem.message}",
+            f"invalid {'.env line' if document.format == 'env' else document.format.upper()}: {problem.message}{hint}",
             at=[problem.span],
             help="correct it; nothing else in this file was checked" if problem.fatal else "correct or remove the line",
+            fix=Fix(ReplaceText(problem.span, ""), safe=True) if is_comma else None,
             severity=None if problem.fatal else "warning",
         )
 

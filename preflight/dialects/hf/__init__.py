@@ -4,10 +4,12 @@ Such a config belongs to a script, which adds keys and may change defaults. So a
 Trainer and TRL, or between their releases, is only assumed.
 """
 
+import re
+
 from preflight.core import values
 from preflight.core.document import Document
 from preflight.core.fact import Fact, assume, derive
-from preflight.dialects.dialect import Dialect
+from preflight.dialects.dialect import PYYAML_TYPED, Dialect
 from preflight.dialects.fsdp import read_trainer_fsdp
 from preflight.dialects.hf import arguments, scripts, trainers
 from preflight.dialects.hf.weights import read_weights
@@ -65,6 +67,8 @@ def read(reader: Reader) -> None:
     run = reader.run
     trainer = trainers.trainer_of(reader)
     swift = scripts.is_swift(reader.document, reader.job.program)
+    if reader.document.format == "yaml" and re.fullmatch(scripts.TRL_PROGRAMS, reader.job.program):
+        reader.defaults({"config.loader": PYYAML_TYPED.name})
     arguments.read_arguments(reader)
     reader.apply(KEYS)
     lenient(reader).apply(SCRIPT_KEYS)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import combinations
 from typing import Any
 
-from preflight.core.document import Document, Node
+from preflight.core.document import Document
 from preflight.core.fact import Fact
 from preflight.core.fix import Edit, Fix, RemoveKey, ReplaceText, SetValue, Unset
 from preflight.core.span import Span
@@ -108,8 +108,9 @@ def _removed(key: Span | None, value: Span, entry: Entry) -> Placed:
     document = _document(key or value.via or value, entry)
     if document.format in _SCRIPTS:
         return document, scripts.remove(key, value, _scripts(entry))
-    if key is not None and not configs.nodes_down_to(document.root, value):  # a later duplicate has replaced it
-        return document, configs.remove_pair(document, Node(None, value, key))
+    for repeat in document.repeats:  # a key that a later one has replaced is in no tree
+        if repeat.earlier.key_span == key:
+            return document, configs.remove_pair(document, repeat.earlier)
     _refuse_if_referred_to(document, value, entry)
     return document, configs.remove_key(document, value)
 
@@ -124,6 +125,8 @@ def _added_key(edit: SetValue, entry: Entry) -> Placed:
     document = _document(Span(home.source, 0, 0), entry)
     if document.format not in _CONFIGS:
         raise NotFixableError
+    if null := document.find(key):
+        _refuse_if_referred_to(document, null.span, entry)
     is_inline = home.root.key_span is not None and home.root.span.source is home.source
     tables = configs.nodes_down_to(document.root, home.root.span) if is_inline else []
     return document, configs.add_key(document, (tables or [document.root])[-1], tuple(key.split(".")), edit.value)

@@ -1,0 +1,1 @@
+"""Keys and values against what the installed framework takes."""

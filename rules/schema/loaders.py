@@ -1,0 +1,74 @@
+"""Which library reads a file of the run, and the file's values as they are written."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from preflight import Document, Run
+from preflight.core.document import KeyPath, Node
+from preflight.core.span import Span
+
+_LIKE_OMEGACONF = re.compile(r"(?m)^defaults:\s*(#.*)?\n\s*[-#]|^# @package |\b_target_:|\$\{")
+
+
+class Scalar(NamedTuple):
+    path: KeyPath
+    node: Node
+    span: Span  # without its anchor
+
+    @property
+    def key(self) -> str:
+        return self.path[-1] if self.path else ""
+
+    @property
+    def shown(self) -> str:
+        return f"`{'.'.join(self.path)}`"
+
+
+def scalars(document: Document) -> Iterator[Scalar]:
+    """Each once, though aliases repeat it. An item of a list goes by the list's key."""
+    seen: set[Span] = set()
+    waiting: list[tuple[KeyPath, Node]] = [((), document.root)]
+    while waiting:
+        path, node = waiting.pop()
+        if isinstance(node.value, dict):
+            waiting += [((*path, key), child) for key, child in reversed(node.children.items())]
+        elif isinstance(node.value, list):
+            waiting += [(path, child) for child in reversed(node.value)]
+        elif node.span not in seen:
+            seen.add(node.span)
+            anchor = re.match(r"&\S+\s+", node.span.text)
+            yield Scalar(path, node, replace(node.span, start=node.span.start + (anchor.end() if anchor else 0)))
+
+
+def owner_of(document: Document, run: Run) -> str | None:
+    """The framework whose settings the file is."""
+    owners = (name for name, keys in run.configs.items() if keys.document.source is document.source)
+    return next(owners, "yolov5" if run.dialect == "yolov5" else None)
+
+
+def yaml_loader(document: Document, run: Run) -> str | None:
+    """A value of `config.loader`, or None when it is up to code that we have not read."""
+    owner = owner_of(document, run)
+    if owner in ("accelerate", "yolov5"):
+        return "pyyaml"
+    is_the_trainers = owner == run.dialect or (owner is None and run.config.loader.origin == "set")
+    return run.config.loader.get(None) if is_the_trainers and document.format == "yaml" else None
+
+
+def looks_like_omegaconf(document: Document, run: Run) -> bool:
+    """By the marks of Hydra and OmegaConf, in this file or in the run's primary config."""
+    primary = [keys.document for name, keys in run.configs.items() if name == run.dialect]
+    return any(each.format == "yaml" and _LIKE_OMEGACONF.search(each.source.text) for each in (document, *primary))
+
+
+def is_in_force(scalar: Scalar, run: Run) -> bool:
+    """Whether it reaches the framework, with no flag or later file over it."""
+    nodes = (keys.document.root.at(*scalar.path) for keys in run.configs.values())
+    return any(node is not None and node.span == scalar.node.span for node in nodes)
+
+
+def stated_by(scalar: Scalar, run: Run) -> list[object]:
+    """The values of the facts that were read from it."""
+    return [fact.value for fact in run.sheet.known() if fact.origin == "written" and fact.span == scalar.node.span]
