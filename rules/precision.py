@@ -3,14 +3,17 @@
 import re
 
 from preflight import Fact, Finding, Findings, Run, rule
+from preflight.core import values
 from preflight.core.fix import Fix, SetValue
 from preflight_rules.trainer_keys import find_trainer, glance, is_stated, switch
 
 # Matched against the model's type and name. Runs of these in fp16 are widely reported to end in NaN.
 _OVERFLOWS = re.compile(
     r"(?<![a-z])(u?m|long-?|by|code)?t5(?![a-z]|-(small|base))|(flan-|m)t5|(?<![a-z])(ul2|t0(pp?|_3b)?)(?![a-z\d])"
-    r"|gemma[-_]?(3n?|4)(?![\db])|gpt[-_]oss|qwen3(_moe|[._]5)|glm4_moe|qwen2(\.5)?-(vl-)?(7|72)b|(?<![a-z])mamba"
+    r"|gemma|gpt[-_]oss|qwen3(_moe|[._]5)|glm4_moe|qwen2(\.5)?-(vl-)?(7|72)b|(?<![a-z])mamba"
 )
+# These were trained in bf16 too, yet most often hold up under autocast.
+_TRAINED_IN_BF16 = re.compile(r"llama-?[23]|mistral|mixtral|qwen|falcon|olmo|phi-?[34]|smollm|granite")
 
 
 def _scales_loss(run: Run) -> bool:
@@ -75,7 +78,8 @@ def half_weights_with_scaler(run: Run) -> Findings:
 
     The first optimizer step raises "Attempting to unscale FP16 gradients", or for bf16 weights "not implemented for
     'BFloat16'". LoRA, DeepSpeed and FSDP keep what trains in fp32, so they are exempt. It is a warning where a launcher
-    that was not read may bring one of those, or where the rate suggests that the script adds LoRA itself.
+    that was not read may bring one of those, where the rate suggests that the script adds LoRA itself, or where
+    whole modules train beside LoRA.
 
     Example, bad (-) and good (+):
 
@@ -90,17 +94,21 @@ def half_weights_with_scaler(run: Run) -> Findings:
     Sources:
     - https://github.com/huggingface/transformers/issues/23165
     """
-    compute, weights = run.precision.compute, _trained_type(run)
-    if not _scales_loss(run) or glance(weights, "fp32") == "fp32" or glance(run.lora.rank, None):
+    compute, weights = run.precision.compute, run.precision.weights
+    if not _scales_loss(run) or glance(weights, "fp32") == "fp32" or glance(run.precision.master, True):
+        return
+    whole = run.keys(run.dialect).get("lora_modules_to_save modules_to_save", values.names)
+    has_lora = glance(run.lora.rank, None) is not None
+    if has_lora and not (run.dialect == "hf" and whole.known):
         return
     if glance(run.parallel.sharding, "none") != "none" or glance(run.model.quantized_bits, None):
         return
     may_add_lora = not run.lora.rank.firm and glance(run.optim.lr, 0) >= 1e-4
-    is_certain = run.dialect == "hf" and run.parallel.sharding.known and not may_add_lora
+    is_certain = run.dialect == "hf" and run.parallel.sharding.known and not (has_lora or may_add_lora)
     has_key = is_stated(weights)
     yield Finding(
         f"the weights that train are {weights}, but {compute.spelling} needs them in fp32",
-        at=[weights, compute],
+        at=[weights, compute, whole],
         help=f"{weights.set_to('float32') if has_key else 'train an adapter'}, or compute in bf16 on an A100 or later",
         fix=Fix(SetValue(weights, "float32"), safe=False) if has_key else None,
         severity=None if is_certain else "warning",
@@ -149,8 +157,10 @@ def pure_fp16_adam(run: Run) -> Findings:
 def fp16_overflows_model(run: Run) -> Findings:
     """This model's activations pass 65,504, the largest fp16 number, so its loss turns NaN or shows as 0.
 
-    Loss scaling does not help, since the overflow is in the forward pass. The rule knows the T5 family, Gemma 3 and 4,
-    gpt-oss, Mamba, Qwen2 at 7B and 72B, and the later Qwen and GLM mixtures of experts.
+    Loss scaling does not help, since the overflow is in the forward pass. The rule knows the T5 family, Gemma,
+    gpt-oss, Mamba, Qwen2 at 7B and 72B, and the later Qwen and GLM mixtures of experts. Other models that were trained
+    in bf16, such as Llama 3 and Mistral, get a warning when all their weights train in fp16, as under DeepSpeed, and
+    otherwise a note.
 
     Example, bad (-) and good (+):
 
@@ -172,12 +182,20 @@ def fp16_overflows_model(run: Run) -> Findings:
     if compute.get("") != "fp16" or not model.pretrained.get(True):
         return
     kind = model.type.get("")
-    name = model.base.get("") or model.name.get("").rstrip("/").rpartition("/")[2]
+    name = (model.base.get("") or model.name.get("")).rstrip("/").rpartition("/")[2]
     if _OVERFLOWS.search(name.lower()) or (kind != "t5" and _OVERFLOWS.search(kind)):
         yield Finding(
             f"{model.name.get(kind)} overflows in fp16",
             at=[compute, model.name],
             help="compute in bf16 on an A100 or later, and otherwise in fp32",
+        )
+    elif _TRAINED_IN_BF16.search(name.lower()):
+        is_cast_whole = run.precision.weights.get("") == "fp16" and glance(run.lora.rank, 1) is None
+        yield Finding(
+            f"{model.name.get(name)} was trained in bf16, and may overflow in fp16",
+            at=[compute, model.name],
+            help="compute in bf16 on an A100 or later",
+            severity=None if is_cast_whole else "note",
         )
 
 

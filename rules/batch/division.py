@@ -12,9 +12,13 @@ _ASSERTS = ("prime", "torchtitan")
 
 
 def _ranks(run: Run) -> int:
-    """The data-parallel processes. Only DeepSpeed's launcher is sure to take all of the target's GPUs."""
+    """The data-parallel processes. Few commands are sure to take all of the target's GPUs."""
     gpus, split = run.parallel.gpus, run.parallel.model_split
-    if gpus.span is None and gpus.origin != "set" and run.job.launcher.get("") != "deepspeed":
+    launcher, program = run.job.launcher.get(""), run.job.program.get("")
+    if run.dialect == "hf" and launcher == "python" and program.endswith(".py") and not run.job.nodes.known:
+        return 1
+    takes_all = launcher == "deepspeed" or program.startswith("llamafactory-cli")
+    if gpus.span is None and gpus.origin != "set" and not takes_all:
         gpus = gpus.assumed("the run is taken to use all of the target's GPUs")
     return max(1, gpus.value // (1 if glance(split, 0) == 1 else split.value))
 
@@ -154,7 +158,7 @@ def generations_do_not_divide_batch(run: Run, machine: Machine) -> Findings:
     if not group.known:
         return
     if group.value < 2:
-        if keys.get("rlhf_type", str, "grpo").value == "grpo":
+        if not keys.document.has("rlhf_type", "teacher_model", "teacher_model_name_or_path"):  # distillation takes one
             yield Finding(
                 f"{group.spelling} is {group}, which leaves nothing to compare", at=[group], help=group.set_to(8)
             )

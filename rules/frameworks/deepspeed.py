@@ -1,6 +1,7 @@
 """DeepSpeed."""
 
 from preflight import Finding, Findings, Run, rule
+from preflight.core import values
 from preflight_rules.trainer_keys import find_trainer
 
 _BATCH_KEYS = ("train_batch_size", "train_micro_batch_size_per_gpu")
@@ -34,10 +35,11 @@ def deepspeed_value_missing(run: Run) -> Findings:
     """
     document, own = run.keys("deepspeed").document, run.keys(run.dialect).document
     if find_trainer(run) is not None:
+        file = run.keys(run.dialect).get("deepspeed", values.text)
         for keys, example in ((_BATCH_KEYS, '"auto"'), (("zero_optimization",), '{"stage": 0}')):
-            if not document.has(*keys) and own.has("deepspeed"):
+            if not document.has(*keys) and file.known:
                 message = f"DeepSpeed's settings lack `{keys[-1]}`"
-                yield Finding(message, at=[run.keys(run.dialect).get("deepspeed")], help=f'add "{keys[-1]}": {example}')
+                yield Finding(message, at=[file], help=f'add "{keys[-1]}": {example}')
     elif own.format == "flags" and own.has("deepspeed_config") and run.job.launcher.get("") == "deepspeed":
         nodes = (document.find(key) for key in (*_BATCH_KEYS, "gradient_accumulation_steps", "optimizer.params.lr"))
         if spans := [node.span for node in nodes if node is not None and node.value == "auto"]:

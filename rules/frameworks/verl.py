@@ -28,7 +28,7 @@ def verl_batch_mismatch(run: Run) -> Findings:
     """
     keys = run.keys("generic")
     dynamic = keys.get(f"{_ACTOR}.use_dynamic_bsz", values.flag)
-    if not run.job.program.get("").endswith("main_ppo") or (dynamic.span and dynamic.get(True)):
+    if run.job.program.get("") != "verl.trainer.main_ppo" or (dynamic.span and dynamic.get(True)):
         return
     prompts = keys.get("data.train_batch_size", values.count)
     mini = keys.get(f"{_ACTOR}.ppo_mini_batch_size", values.count)

@@ -4,7 +4,7 @@ from preflight import Finding, Findings, Run, rule
 from preflight.core import values
 from preflight.core.fix import Fix, SetValue
 from preflight_rules.optim.rate import ADAM_LIKE
-from preflight_rules.trainer_keys import FRAMEWORKS, is_stated, lowered
+from preflight_rules.trainer_keys import FRAMEWORKS, glance, is_stated, lowered
 
 
 @rule("error")
@@ -36,7 +36,7 @@ def optimizer_value_out_of_range(run: Run) -> Findings:
     if is_stated(optim.weight_decay) and optim.weight_decay.value < 0:
         faults.append((optim.weight_decay, 0.01, "0 or more"))
     for fact, usual, allowed in faults:
-        if optim.name.value in ADAM_LIKE:
+        if glance(optim.name, "") in ADAM_LIKE:
             yield Finding(
                 f"{fact.spelling} holds {fact.value:g}, but must be {allowed}",
                 at=[fact],
@@ -87,7 +87,8 @@ def optimizer_value_implausible(run: Run) -> Findings:
 def optimizer_in_backward_conflict(run: Run) -> Findings:
     """An optimizer that steps during the backward pass frees each gradient at once, so none can be summed or clipped.
 
-    torchtune's full fine-tunes refuse both. The layer-wise GaLore and APOLLO optimizers refuse accumulation.
+    torchtune's full fine-tunes refuse both. The layer-wise GaLore and APOLLO optimizers refuse accumulation,
+    and more than one process.
 
     Example, bad (-) and good (+):
 
@@ -123,6 +124,9 @@ def optimizer_in_backward_conflict(run: Run) -> Findings:
             help=f"{accumulation.set_to(1)}, or use an optimizer that steps after the backward pass",
             fix=Fix(SetValue(accumulation, 1), safe=False),
         )
+    if run.dialect != "torchtune" and run.parallel.processes.get(1) > 1:
+        message = f"{fused.spelling} steps in the backward pass, before {run.parallel.processes} processes can agree"
+        yield Finding(message, at=[fused, run.parallel.processes], help="use the optimizer that is not layer-wise")
     if (clip := keys.get("clip_grad_norm", values.optional(values.number))).get(None) is not None:
         yield Finding(
             f"{fused.spelling} steps in the backward pass, which rules out clipping the gradients",

@@ -2,8 +2,9 @@
 
 import math
 
-from preflight import Finding, Findings, Machine, Run, rule
+from preflight import Fact, Finding, Findings, Machine, Run, rule
 from preflight.core import values
+from preflight.core.fact import restate
 from preflight.core.fix import Fix, SetValue
 from preflight.core.units import show_count
 from preflight_rules.optim.rate import LARGE_MODEL
@@ -56,6 +57,17 @@ def large_model_warmup(run: Run) -> Findings:
         )
 
 
+def _most_rows(run: Run) -> Fact[int]:
+    """The cap on the rows of an epoch, where there is one. LLaMA-Factory's is for each data set."""
+    keys = find_trainer(run)
+    if keys is None or run.schedule.steps.span is not None:
+        return Fact.unknown()
+    if run.dialect != "llamafactory":
+        return keys.get("max_train_samples", values.count)
+    rows, names = keys.get("max_samples", values.count), keys.get("dataset", values.names)
+    return restate(rows, rows.value * len(names.value)) if rows.known and names.known else Fact.unknown()
+
+
 @rule("warning")
 def warmup_covers_run(run: Run) -> Findings:
     """The warm-up lasts the whole run, so the learning rate never settles at its peak and never decays.
@@ -79,6 +91,13 @@ def warmup_covers_run(run: Run) -> Findings:
     if ratio.known and warmup.origin != "written":
         if ratio.value == 1:
             yield Finding("the warm-up is the whole run", at=[ratio], help=ratio.set_to(0.05))
+    elif is_stated(warmup) and not steps.known and (rows := _most_rows(run)).known:
+        most = math.ceil(
+            rows.value / (run.batch.micro.value * run.batch.accumulation.value) * run.schedule.epochs.value
+        )
+        if warmup.value >= most > 0:
+            message = f"the warm-up is {warmup} steps, and {rows.spelling} leaves the run at most {most}"
+            yield Finding(message, at=[warmup, rows, run.schedule.epochs], help=warmup.set_to(most // 20))
     elif warmup.value and warmup.value >= steps.value:
         message = f"the warm-up is {warmup} steps, and the run only {steps}"
         yield Finding(message, at=[warmup, steps], help=warmup.set_to(steps.value // 20))
