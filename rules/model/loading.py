@@ -19,7 +19,7 @@ _ADDS_TOKENS = "resize_vocab add_tokens add_special_tokens new_special_tokens to
 _RECENT = (5,)  # a backend that came this late is lacking on many machines
 
 
-def trainer_keys(run: Run) -> Keys:
+def loader_keys(run: Run) -> Keys:
     """The settings of a trainer that loads its model through transformers."""
     return run.keys("hf", "axolotl", "llamafactory", "generic")
 
@@ -34,7 +34,7 @@ def is_stock_program(run: Run) -> bool:
 
 
 def _trusts_code(run: Run) -> Fact[bool]:
-    return trainer_keys(run).get("trust_remote_code", values.flag, False)
+    return loader_keys(run).get("trust_remote_code", values.flag, False)
 
 
 def _dotted(release: tuple[int, ...]) -> str:

@@ -5,7 +5,7 @@ import re
 from preflight import Finding, Findings, Run, rule
 from preflight.catalog.architectures import Architecture, architectures
 from preflight.core.errors import did_you_mean
-from preflight_rules.model.loading import architecture_of, is_stock_program, trainer_keys
+from preflight_rules.model.loading import architecture_of, is_stock_program, loader_keys
 
 _QUERIES = re.compile(r"q|query|q_(\w_)?(proj|lin)|\w*qkv\w*|query_key_value|c_attn|W_pack")
 # With any of these, what is adapted does not depend on the targets alone.
@@ -25,7 +25,7 @@ def _missing_targets(run: Run) -> tuple[Architecture, list[str], list[str]] | No
         re.fullmatch(r"(?!(all|auto|default|none)($|_))\w+(\.\w+)*", each.lower()) for each in names
     ):
         return None
-    if trainer_keys(run).get(_OTHER_TARGETS).get("main") not in ("main", False):
+    if loader_keys(run).get(_OTHER_TARGETS).get("main") not in ("main", False):
         return None
     found = [each for each in names if (last := each.rpartition(".")[2]) in built.modules or last.isdigit()]
     return built, [each for each in names if each not in found], found

@@ -3,7 +3,7 @@
 from preflight import Fact, Finding, Findings, Machine, Run, rule
 from preflight.core import values
 from preflight.core.fix import Fix, SetValue
-from preflight_rules.model.loading import is_stock_program, trainer_keys
+from preflight_rules.model.loading import is_stock_program, loader_keys
 
 # Stored as integers. FP8 and MXFP4 checkpoints can be dequantised for training.
 _PACKED = ("gptq", "awq", "aqlm")
@@ -78,7 +78,7 @@ def quantized_twice(run: Run) -> Findings:
     - transformers, `quantizers/auto.py`: `merge_quantization_configs`.
     - TRL, `trainer/model_config.py`; Axolotl, `utils/schemas/peft.py`.
     """
-    keys, bits = trainer_keys(run), run.model.quantized_bits
+    keys, bits = loader_keys(run), run.model.quantized_bits
     four, eight = (keys.get(f"load_in_{width}bit", values.flag) for width in (4, 8))
     if four.get(False) and eight.get(False):
         yield Finding(
@@ -124,7 +124,7 @@ def quantized_cannot_be_sharded(run: Run, machine: Machine) -> Findings:
     - LLaMA-Factory, `model/model_utils/quantization.py`.
     - https://github.com/axolotl-ai-cloud/axolotl/issues/2250
     """
-    keys, model, parallel = trainer_keys(run), run.model, run.parallel
+    keys, model, parallel = loader_keys(run), run.model, run.parallel
     is_zero = parallel.zero_stage.get(0) == 3
     if not (is_zero or parallel.fsdp.get(False)):
         return

@@ -1,0 +1,149 @@
+"""Activation checkpointing beside DDP and FSDP."""
+
+import re
+
+from preflight import Fact, Finding, Findings, Machine, Run, rule
+from preflight.core import values
+from preflight.core.fix import Fix, SetValue
+from preflight_rules.model.loading import is_stock_program
+from preflight_rules.parallel.sharding import is_distributed, is_given
+from preflight_rules.trainer_keys import FRAMEWORKS
+
+_OWN_WAYS = ("use_unsloth", "use_unsloth_gc", "ddp_static_graph", "activation_offloading")
+
+
+def _reentrant(run: Run, machine: Machine) -> Fact[bool]:
+    """Whether checkpointing is re-entrant, with each framework's default."""
+    keys = run.keys(*FRAMEWORKS)
+    if run.dialect == "llamafactory":
+        return keys.get("use_reentrant_gc", values.flag, True)
+    options = keys.get("gradient_checkpointing_kwargs", str)
+    stated = keys.get("gradient_checkpointing_kwargs.use_reentrant use_reentrant", values.flag)
+    if stated.known or options.span:
+        return (
+            stated
+            if stated.known
+            else keys.get("gradient_checkpointing_kwargs", lambda raw: "true" in str(raw).lower())
+        )
+    if run.dialect == "axolotl":
+        is_overruled = re.search(r"gemma-?4", run.model.name.get("").lower())
+        usual = not (is_overruled or keys.get("rl unfrozen_parameters").get(None))
+    else:  # TRL has switched it off for some time, and transformers since 5
+        usual = (machine.packages.release("transformers") or (5,)) < (5,) and not is_stock_program(run)
+    return keys.get("gradient_checkpointing_kwargs.use_reentrant", values.flag, usual)
+
+
+@rule("error")
+def checkpointing_twice_under_fsdp(run: Run, machine: Machine) -> Findings:
+    """The Trainer raises when FSDP's activation checkpointing and its own are both on.
+
+    Example, bad (-) and good (+):
+
+    ```diff sft.yaml
+      model_name_or_path: Qwen/Qwen2.5-7B
+      learning_rate: 2.0e-5
+      fsdp: full_shard auto_wrap
+      fsdp_config: {activation_checkpointing: true}
+    - gradient_checkpointing: true
+    + gradient_checkpointing: false
+    ```
+
+        preflight check sft.yaml --target none
+
+    Sources:
+    - transformers, `trainer.py`: `create_accelerator_and_postprocess`.
+    """
+    if not run.parallel.fsdp.get(False):
+        return
+    keys = run.keys("hf")
+    spellings = "fsdp_config.activation_checkpointing fsdp_config.fsdp_activation_checkpointing"
+    inner = keys.get(spellings, values.flag)
+    if not inner.known and "accelerate" in run.configs:
+        inner = run.keys("accelerate").get(f"fsdp_activation_checkpointing {spellings}", values.flag)
+    by_trl = is_stock_program(run) and (machine.packages.release("trl") or (0,)) >= (0, 23)
+    own = keys.get("gradient_checkpointing", is_given, by_trl)
+    if inner.get(False) and own.value:
+        yield Finding(
+            "activation checkpointing is on in both FSDP and the Trainer",
+            at=[own, inner],
+            help=own.set_to(False),
+            fix=Fix(SetValue(own, False), safe=True),
+        )
+
+
+@rule("error")
+def reentrant_checkpointing_with_ddp(run: Run, machine: Machine) -> Findings:
+    """DDP's search for unused parameters misses those under re-entrant checkpointing, so backward raises.
+
+    The message is "Expected to mark a variable ready only once". The Trainer switches the search on by itself for a
+    PEFT model; a script may switch it off in code, so that case is a warning.
+
+    Example, bad (-) and good (+):
+
+    ```diff train.sh
+      torchrun --nproc_per_node 4 train.py --model_name_or_path Qwen/Qwen2.5-7B --learning_rate 2e-5 \\
+        --gradient_checkpointing True --gradient_checkpointing_kwargs '{"use_reentrant": true}' \\
+    -   --ddp_find_unused_parameters True
+    +   --ddp_find_unused_parameters False
+    ```
+
+        preflight check train.sh --target none
+
+    Sources:
+    - https://github.com/pytorch/pytorch/issues/24005 and https://github.com/huggingface/peft/issues/313
+    - transformers, `trainer.py`: the default of `find_unused_parameters`.
+    """
+    keys, parallel, checkpointing = run.keys(*FRAMEWORKS), run.parallel, run.memory.checkpointing
+    if not (checkpointing.firm and checkpointing.value and is_distributed(run)):
+        return
+    if parallel.zero_stage.known or parallel.fsdp.get(False) or not parallel.sharding.known:
+        return
+    if keys.get("deepspeed", is_given).get(False) or any(keys.get(key, is_given).get(False) for key in _OWN_WAYS):
+        return
+    by_default = run.dialect == "hf" and run.lora.rank.get(None) is not None
+    searches = keys.get(
+        "ddp_find_unused_parameters", values.flag, by_default and "swift" not in run.job.program.get("")
+    )
+    if searches.value and (reentrant := _reentrant(run, machine)).get(False):
+        yield Finding(
+            "DDP searches for unused parameters while checkpointing is re-entrant",
+            at=[searches, reentrant, checkpointing],
+            help=f"{searches.set_to(False)}, or {reentrant.set_to(False)}",
+            severity=None if searches.span or is_stock_program(run) else "warning",
+        )
+
+
+@rule("error")
+def reentrant_checkpointing_with_frozen_layers(run: Run) -> Findings:
+    """Re-entrant checkpointing gives a layer no gradients when its input needs none, as after frozen embeddings.
+
+    Axolotl refuses it beside `unfrozen_parameters`.
+
+    Example, bad (-) and good (+):
+
+    ```diff axolotl.yml
+      base_model: Qwen/Qwen2.5-7B
+      sequence_len: 1024
+      micro_batch_size: 1
+      unfrozen_parameters: [lm_head.weight]
+      gradient_checkpointing: true
+      gradient_checkpointing_kwargs:
+    -   use_reentrant: true
+    +   use_reentrant: false
+    ```
+
+        preflight check axolotl.yml --target none
+
+    Sources:
+    - Axolotl, `utils/schemas/validation.py`: `check_use_reentrant_mismatch`.
+    """
+    keys = run.keys("axolotl")
+    unfrozen = keys.get("unfrozen_parameters", bool)
+    reentrant = keys.get("gradient_checkpointing_kwargs.use_reentrant", values.flag)
+    if unfrozen.get(False) and reentrant.get(False):
+        yield Finding(
+            "checkpointing is re-entrant in a partly frozen model",
+            at=[reentrant, unfrozen],
+            help=reentrant.set_to(False),
+            fix=Fix(SetValue(reentrant, False), safe=True),
+        )

@@ -1,0 +1,92 @@
+"""The parallel family, at the edges where it must stay quiet or be milder."""
+
+import pytest
+
+from helpers import severities, write
+
+MEGATRON = (
+    "torchrun --nproc_per_node 8 pretrain_gpt.py --micro-batch-size 1 --lr 3e-4 --train-iters 1000 --seq-length 2048 "
+    "--hidden-size 1024 --num-attention-heads 16 --num-layers 30 "
+)
+
+
+def titan(degrees, processes=8):
+    write("train.toml", f'[model]\nname = "llama3"\nflavor = "8B"\n[parallelism]\n{degrees}\n')
+    return write("run.sh", f"torchrun --nproc_per_node {processes} -m torchtitan.train --job.config_file train.toml")
+
+
+@pytest.mark.parametrize(
+    ("degrees", "processes", "severity"),
+    [
+        ("data_parallel_shard_degree = 4", 8, "error"),
+        ("data_parallel_shard_degree = 4\ndata_parallel_replicate_degree = 2", 8, None),
+        ("tensor_parallel_degree = 4", 8, None),
+        ("tensor_parallel_degree = 4", 6, "error"),
+        ("tensor_parallel_degree = 4", "$(wc -l < gpus)", None),
+        ("expert_parallel_degree = 8\ntensor_parallel_degree = 2", 8, None),
+    ],
+)
+def test_degrees_against_processes(degrees, processes, severity):
+    assert severities(titan(degrees, processes)).get("degrees-do-not-fit-gpus") == severity
+
+
+def test_a_config_alone_is_held_against_the_target():
+    titan("data_parallel_shard_degree = 16")
+    assert severities("train.toml", target="8xH100")["degrees-do-not-fit-gpus"] == "warning"
+    assert "degrees-do-not-fit-gpus" not in severities("train.toml")
+
+
+def test_older_megatron_shortens_a_pipeline():
+    script = write("a.sh", MEGATRON + "--tensor-model-parallel-size 8 --pipeline-model-parallel-size 2")
+    assert severities(script)["degrees-do-not-fit-gpus"] == "warning"
+    assert severities(script, "--set", "packages.megatron-core=0.14.0")["degrees-do-not-fit-gpus"] == "error"
+
+
+def test_megatron_copies_key_heads():
+    script = write("a.sh", MEGATRON + "--group-query-attention --num-query-groups 2 --tensor-model-parallel-size 4")
+    assert "degree-does-not-divide-heads" not in severities(script)
+
+
+def test_stages_that_are_uneven_on_purpose():
+    script = write("a.sh", MEGATRON + "--pipeline-model-parallel-size 4 --decoder-first-pipeline-num-layers 6")
+    assert "degree-does-not-divide-layers" not in severities(script)
+
+
+@pytest.mark.parametrize(
+    ("engine", "passes", "expected"),
+    [("1f1b", 6, {"too-few-microbatches"}), ("1f1b", 7, set()), ("afab", 2, {"pipeline-mostly-idle"})],
+)
+def test_microbatches_by_schedule(engine, passes, expected):
+    config = f"""
+        parallelism: {{dp: 1, tp: 1, pp: 8, pp_engine: {engine}}}
+        tokens: {{micro_batch_size: 2, batch_accumulation_per_replica: {passes}}}
+    """
+    assert severities(write("a.yaml", config)).keys() & {"too-few-microbatches", "pipeline-mostly-idle"} == expected
+
+
+@pytest.mark.parametrize(
+    ("processes", "flags", "version", "severity"),
+    [
+        (2, "", "4.46.3", "warning"),
+        (2, "--ddp_find_unused_parameters True", "4.46.3", "error"),
+        (2, "--ddp_find_unused_parameters True", "5.27.1", None),
+        (2, "--ddp_find_unused_parameters False", "4.46.3", None),
+        (2, "--fsdp full_shard", "4.46.3", None),
+        (1, "", "4.46.3", None),
+    ],
+)
+def test_reentrant_checkpointing(processes, flags, version, severity):
+    command = f"torchrun --nproc_per_node {processes} train.py --model_name_or_path gpt2 --learning_rate 2e-4 "
+    script = write("a.sh", command + f"--use_peft --gradient_checkpointing {flags}")
+    found = severities(script, "--set", f"packages.transformers={version}")
+    assert found.get("reentrant-checkpointing-with-ddp") == severity
+
+
+@pytest.mark.parametrize(("gpus", "severity"), [(1, "error"), (2, None)])
+def test_rollout_groups_against_gpus(gpus, severity):
+    command = (
+        "python -m verl.trainer.main_ppo algorithm.adv_estimator=grpo actor_rollout_ref.actor.optim.lr=1e-6 "
+        "actor_rollout_ref.model.path=Qwen/Qwen2.5-7B actor_rollout_ref.rollout.tensor_model_parallel_size=2 "
+        f"data.train_batch_size=64 trainer.total_epochs=1 trainer.nnodes=1 trainer.n_gpus_per_node={gpus}"
+    )
+    assert severities(write("a.sh", command)).get("rollout-degree-does-not-divide") == severity
