@@ -161,7 +161,8 @@ def workload(run: Run, picker: Picker, packages: Packages | None = None) -> Work
         frozen=pick(run.model.frozen, True, False, False),
         optimizer=pick(run.optim.name, "sgd", "adamw", "adamw"),
         momentum=by_bound(False, not of_transformers, not of_transformers),
-        fused=pick(run.optim.fused, True, False, False),
+        # Where the default is fused, older releases had the foreach form.
+        fused=pick(run.optim.fused, True, False, False) and (run.optim.fused.firm or picker.bound != "high"),
         foreach=option(run.optim.foreach, device == "cuda", False),
         paged=run.optim.paged.get(False),
         in_backward=option(run.optim.in_backward, False, True),
