@@ -30,17 +30,22 @@ _SAYS_ONLY = re.compile(r"(?m)^[ \t]*(#|echo\b|printf\b)[^>;&|\n]*$")
 
 def set_value(span: Span, key: str, value: object, scripts: Sequence[Document], *, is_variable: bool) -> Splice:
     """The span is the value, or the whole of `--key=value`."""
-    named = _NAMED.match(span.text)
-    if named and named[2].replace("-", "_") == key.lstrip("-").replace("-", "_"):
-        span = Span(span.source, span.start + named.end(), span.end - len(named[1]), span.via)
-    assigned = _ASSIGNED.search(before(span))
+    name = re.escape(key.lstrip("-").rpartition(".")[2].replace("-", "_")).replace("_", "[-_]")
+    if named := re.match(rf"""(["']?)[-+]{{0,2}}(?:[\w./@-]+\.)?{name}=""", span.text):
+        span = Span(span.source, span.start + named.end(), span.end - len(named[1]))
     is_one_word = quote_of(span.text) or not re.search(r"""["']""", span.text)
     if re.search(r"[$`\\{(]", span.text) or not is_one_word:
         raise NotFixableError
-    if span.via is not None and not (assigned and re.search(rf"\$\{{?{assigned[2]}\b", span.via.text)):
-        raise NotFixableError  # a loop's item, a default or an argument, or it is handed on through other variables
-    if assigned and (span.via or is_variable) and _uses(assigned[2], scripts) > (span.via is not None):
-        raise NotFixableError
+    lead = rf"""(?<!\w){name}["']?(?:{_GAP}|[ \t]*[=:][ \t]*)["']?"""
+    assigned = _ASSIGNED.search(before(span))
+    if assigned and (is_variable or span.via or assigned[2] != key):
+        # Its one use must be this key. An exported variable that is itself the key may have none.
+        uses = _uses(assigned[2], scripts)
+        is_handed_on = any(re.search(rf"{lead}\$\{{?{assigned[2]}\b", script.source.text) for script in scripts)
+        if not (uses == 0 if assigned[2] == key and not span.via else uses == 1 and is_handed_on):
+            raise NotFixableError
+    elif not re.search(rf"{lead}\Z", span.source.text[max(0, span.start - 200) : span.start]):
+        raise NotFixableError  # a loop's item, a default or a function's argument
     return Splice(span.start, span.end, in_shell(value, span.text, is_variable=is_variable))
 
 
