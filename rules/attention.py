@@ -1,5 +1,6 @@
 """cuDNN attention, which PyTorch tries first on H100-class GPUs in some of its releases."""
 
+import re
 from typing import Any
 
 from preflight import Environment, Fact, Finding, Findings, Fix, Machine, Run, SetValue, Unset, rule
@@ -68,6 +69,27 @@ def _way_off(machine: Machine) -> str:
 def _switch_off(run: Run, machine: Machine, *others: Unset, safe: bool) -> Fix | None:
     """Another kernel rounds differently, so the edit is safe only where the user has already asked for it."""
     return Fix(*others, SetValue(run.env.get(DEPRIORITIZED), 1), safe=safe) if _has_switch(machine) else None
+
+
+def backend_switch(run: Run, backend: str) -> SetValue | None:
+    """The edit that picks `sdpa` or `eager`, where the framework has one key that names the backend."""
+    fact = run.attention.backend
+    key = re.split(r"[.]|^--", fact.key or "")[-1].replace("-", "_")
+    if run.dialect == "llamafactory" and key == "flash_attn":
+        is_v1 = not run.keys("llamafactory").document.has("model_name_or_path")
+        return SetValue(fact, "disabled" if backend == "eager" and not is_v1 else backend)
+    has_it = key == "attn_implementation" or (key == "_attn_implementation" and backend == "sdpa")  # nanotron's
+    return SetValue(fact, backend) if has_it else None
+
+
+def _or_eager(run: Run) -> str:
+    backend = run.attention.backend
+    if run.dialect == "axolotl" and not (
+        backend.span and "attn" in (backend.key or "")
+    ):  # the switch suits all releases
+        return ", or set `eager_attention` to true" + (f" in place of {backend.spelling}" if backend.span else "")
+    edit = backend_switch(run, "eager")
+    return f", or {edit.fact.set_to(edit.value)}" if edit else ""
 
 
 def _evidence(run: Run, machine: Machine, *first: Fact[Any]) -> list[Fact[Any]]:
@@ -153,11 +175,10 @@ def cudnn_attention_padded_bf16(run: Run, machine: Machine) -> Findings:
     if not run.data.padded.get(True) or run.precision.compute.get("bf16") != "bf16":
         return
     if (card := _card_that_picks_cudnn(run, machine)) and run.data.padded.value:
-        backend = run.attention.backend
         yield Finding(
             f"batches are padded and in bf16, and {_who(machine, card)}",
             at=_evidence(run, machine),
-            help=_way_off(machine) + (f", or {backend.set_to('eager')}" if run.dialect == "hf" else ""),
+            help=_way_off(machine) + _or_eager(run),
             fix=_switch_off(run, machine, safe=False),
         )
 

@@ -24,6 +24,7 @@ class Gpu:
     unified: bool = False  # shares one pool with the host
     uuid: str | None = None
     span: Span | None = field(default=None, compare=False)
+    driver_span: Span | None = field(default=None, compare=False)
 
     @property
     def device(self) -> str:

@@ -100,5 +100,6 @@ def _gpu(entry: GpuEntry, node: Node) -> Gpu:
         used=entry.used,
         capability=(int(major), int(minor)) if major else gpu.capability,
         driver=entry.driver,
+        driver_span=_span_of(node, "driver", "name"),
         span=_span_of(node, "used", "name") if entry.used else _span_of(node, "name"),
     )

@@ -1,5 +1,6 @@
 """CUDA_VISIBLE_DEVICES, read as CUDA reads it (torch.cuda._parse_visible_devices)."""
 
+import math
 import re
 from dataclasses import replace
 
@@ -20,7 +21,8 @@ def visible_gpus(gpus: Fact[tuple[Gpu, ...]], env: Environment) -> Fact[tuple[Gp
     if variable.value is None:
         return gpus
     by_uuid = variable.value.startswith(("GPU-", "MIG-"))
-    chosen = (_by_uuid if by_uuid else _by_index)(cards, variable.value.split(","))
+    by_index = [cards[index] for index in listed_indices(variable.value, len(cards))]
+    chosen = _by_uuid(cards, variable.value.split(",")) if by_uuid else by_index
     narrowed = replace(restate(gpus, tuple(chosen)), span=variable.span or gpus.span, key=VISIBLE_DEVICES)
     mixed = len({card.name for card in cards}) > 1
     if chosen and mixed and not by_uuid and env.get("CUDA_DEVICE_ORDER").get(None) != "PCI_BUS_ID":
@@ -28,17 +30,17 @@ def visible_gpus(gpus: Fact[tuple[Gpu, ...]], env: Environment) -> Fact[tuple[Gp
     return narrowed
 
 
-def _by_index(cards: tuple[Gpu, ...], entries: list[str]) -> list[Gpu]:
+def listed_indices(text: str, count: float = math.inf) -> list[int]:
     """The list ends at the first entry that is invalid or out of range, and a repeat empties it."""
     indices: list[int] = []
-    for entry in entries:
+    for entry in text.split(","):
         match = re.match(r"\s*\+?(\d{1,9})", entry)
-        if not match or int(match[1]) >= len(cards):
+        if not match or int(match[1]) >= count:
             break
         if int(match[1]) in indices:
             return []
         indices.append(int(match[1]))
-    return [cards[index] for index in indices]
+    return indices
 
 
 def _by_uuid(cards: tuple[Gpu, ...], entries: list[str]) -> list[Gpu]:
