@@ -5,10 +5,10 @@ import pytest
 from helpers import findings, severities, write
 from preflight import Fact
 from preflight.core.machine import Gpu, Packages
-from preflight.engine.api import entries
+from preflight.engine.collect import collect
 from preflight.engine.judge import judge
 from preflight.engine.result import Report
-from preflight.engine.workspace import Options
+from preflight.engine.workspace import Options, Workspace
 
 HF = "model_name_or_path: Qwen/Qwen2.5-0.5B\nper_device_train_batch_size: 1\n"
 FACTORY = f"{HF}stage: sft\ndo_train: true\nfinetuning_type: full\n"
@@ -204,7 +204,7 @@ def test_conflicts(config, packages, severity):
 )
 def test_a_host_that_only_checks_gives_no_error(card, device, expected):
     path = write("a.yaml", HF + "optim: adamw_8bit")
-    ((entry,),) = entries([path], Options(target=card.name), [])
+    ((entry,),) = collect(Workspace(Options(target=card.name)), [path], [])
     host = entry.machine.copy()
     host.final = False
     host.packages = Packages({name: Fact("2.9.1", "measured") for name in ("torch", "accelerate")}, complete=True)
