@@ -2,6 +2,7 @@
 
 from preflight import Finding, Findings, Machine, Run, rule
 from preflight.core.fact import UnknownFactError
+from preflight.core.units import plural
 
 CONTAINER = "the container's own layer, which is deleted with the container"
 RAM = "held in RAM, and is lost at a restart"
@@ -9,6 +10,9 @@ SHORT_LIVED = {"overlay": CONTAINER, "overlayfs": CONTAINER, "aufs": CONTAINER, 
 SHORT_LIVED |= {"fuse-overlayfs": CONTAINER, "tmpfs": RAM, "ramfs": RAM}
 # Trials, where nobody has set an interval because nothing would be lost.
 TRIAL_STEPS = 100
+SMOKE_STEPS = 20  # a trial, whatever its interval
+LONG_STEPS = 10_000
+FEWEST_STEPS = 5  # between the checkpoints of a long run
 
 
 def _usual_interval(steps: int) -> int:
@@ -21,8 +25,8 @@ def first_save_too_late(run: Run) -> Findings:
     """Nothing is saved before the last step, so a crash or a lost machine costs the whole run.
 
     Prime makes no extra save at the end: with an interval beyond the last step, even a run that finishes leaves
-    nothing. It is only a note for a run of one epoch that saves each epoch, and for one of
-    under 100 steps with the framework's default interval.
+    nothing. It is only a note for a run of one epoch that saves each epoch, for one of 20 steps or fewer, and for one
+    of under 100 steps with the framework's default interval.
 
     Example, bad (-) and good (+):
 
@@ -62,11 +66,12 @@ def first_save_too_late(run: Run) -> Findings:
         message = f"the first checkpoint comes at the last step, {steps}"
     else:
         message = f"the first checkpoint is due at step {interval}, but the run ends at step {steps}"
+    is_trial = steps.value <= SMOKE_STEPS or (interval.origin == "default" and steps.value < TRIAL_STEPS)
     yield Finding(
         message,
         at=[interval, steps],
         help=interval.set_to(_usual_interval(steps.value)),
-        severity="note" if interval.origin == "default" and steps.value < TRIAL_STEPS else None,
+        severity="note" if is_trial else None,
     )
 
 
@@ -99,6 +104,8 @@ def no_checkpoints(run: Run) -> Findings:
         is_strategy = "strategy" in checkpoint.enabled.spelling
         message = "no checkpoint is saved during the run, so it cannot be resumed"
         advice = checkpoint.enabled.set_to("steps" if is_strategy else True)
+        if not is_strategy and checkpoint.interval.key and checkpoint.interval.span == checkpoint.enabled.span:
+            advice = checkpoint.interval.set_to(_usual_interval(steps.get(10_000)))  # a null interval
         yield Finding(message, at=[checkpoint.enabled], help=advice, severity="note")
         return
     folder = "" if checkpoint.dir.known else f", and {checkpoint.dir.spelling} to a folder on lasting storage"
@@ -153,4 +160,65 @@ def checkpoint_storage_ephemeral(run: Run, machine: Machine) -> Findings:
             f"checkpoints go to {checkpoint.location}, and {mount.path} ({mount.type}) is {SHORT_LIVED[mount.type]}",
             at=[checkpoint.dir, mount.span],
             help=f"set {checkpoint.dir.spelling} to a folder on {where}",
+        )
+
+
+@rule("note")
+def one_checkpoint_kept(run: Run) -> Findings:
+    """With one checkpoint kept, there is none to fall back on when it is damaged or was saved after the loss diverged.
+
+    The rule speaks only of runs of 10,000 steps or more.
+
+    Example, bad (-) and good (+):
+
+    ```diff train.toml
+      lr = 3e-4
+      max_steps = 20000
+      save_every = 1000
+    - keep_last = 1
+    + keep_last = 3
+    ```
+
+        preflight check train.toml --target none
+
+    Sources:
+    - torchtitan, `components/checkpoint.py`, which refuses to keep fewer than two.
+    """
+    keep, steps = run.checkpoint.keep, run.schedule.steps
+    is_alone = keep.origin == "written" and keep.value == 1 and not run.checkpoint.uploaded.get(False)
+    if is_alone and steps.get(0) >= LONG_STEPS and run.checkpoint.enabled.get(True) and run.dialect != "torchtitan":
+        yield Finding(f"one checkpoint is kept of a run of {steps} steps", at=[keep, steps], help=keep.set_to(2))
+
+
+@rule("warning")
+def checkpoints_too_frequent(run: Run) -> Findings:
+    """A checkpoint takes far longer to write than a step takes, so a long run that saves at every step mostly waits.
+
+    Such an interval is often left from a trial, or was meant in epochs. The rule speaks of an interval under 5 steps in
+    a run of 10,000 steps or more.
+
+    Example, bad (-) and good (+):
+
+    ```diff train.yaml
+      model_name_or_path: Qwen/Qwen2.5-0.5B
+      per_device_train_batch_size: 4
+      max_steps: 20000
+    - save_steps: 1
+    + save_steps: 1000
+    ```
+
+        preflight check train.yaml --target none
+
+    Sources:
+    - transformers, `training_args.py`: a `save_steps` below 1 is a share of the run, and 1 is every step.
+    """
+    interval, steps = run.checkpoint.interval, run.schedule.steps
+    is_in_steps = run.dialect != "generic" or "step" in interval.spelling  # a bare interval often counts epochs
+    if not is_in_steps or (interval.get(None) or FEWEST_STEPS) >= FEWEST_STEPS or not run.checkpoint.enabled.get(True):
+        return
+    if steps.get(0) >= LONG_STEPS:
+        yield Finding(
+            f"a checkpoint is written every {plural(interval.value or 1, 'step')}, in a run of {steps}",
+            at=[interval, steps],
+            help=interval.set_to(_usual_interval(steps.value)),
         )

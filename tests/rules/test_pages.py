@@ -6,6 +6,7 @@ import shlex
 import pytest
 import tomli
 
+from saved_files import write_samples
 from helpers import as_json, write
 from preflight import Environment, Run, Trial
 from preflight.engine.registry import load_rules
@@ -26,6 +27,8 @@ def fires(rule, side):
     if "trial.toml" in files:  # measurements that no CPU can be made to give
         subjects = {Trial: Trial(**tomli.loads(files["trial.toml"])), Run: Run("generic", Environment())}
         return bool(list(rule.function(*(subjects[kind] for kind in rule.parameters))))
+    if "saved/" in rule.page:
+        write_samples()
     for name, text in files.items():
         write(name, text)
     (command,) = re.findall(r"(?m)^    preflight (.*)$", rule.page)

@@ -1,0 +1,49 @@
+"""The parts of a config that hold the Trainer's arguments and Lightning's callbacks, wherever it keeps them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from preflight.core.document import Node
+from preflight.core.keys import Keys, NotApplicableError
+from preflight.core.run import Run
+
+TRAINERS = ("hf", "llamafactory", "axolotl")
+
+
+def tables_with(run: Run, *names: str) -> Iterator[Keys]:
+    """Each table, in lists too, that has one of these keys."""
+    keys = run.keys(run.dialect)
+    nodes, seen = [keys.document.root], set()
+    for node in nodes:
+        if id(node.value) in seen:  # a YAML alias
+            continue
+        seen.add(id(node.value))
+        nodes += node.value if isinstance(node.value, list) else node.children.values()
+        if any(name in node.children for name in names):
+            yield _rooted(keys, node)
+
+
+def trainer_arguments(run: Run, *names: str) -> Keys:
+    """Where the Trainer gets these keys as they are written. Axolotl works its own out."""
+    if run.dialect in ("hf", "llamafactory"):
+        keys = run.keys(run.dialect)
+        if keys.document.has("train_type", "tuner_type", "sft_type") or "swift" in run.job.program.get(""):
+            return replace(keys, unseen="ms-swift has defaults of its own")
+        return keys
+    if run.dialect == "generic" and (keys := next(tables_with(run, *names), None)) is not None:
+        return replace(keys, unseen="the Trainer's default, which the script may change")
+    raise NotApplicableError
+
+
+def callbacks(run: Run, *classes: str) -> Iterator[tuple[Node, Keys]]:
+    """Lightning's own callbacks of these classes, in its CLI's form or Hydra's: the class's name and its arguments."""
+    for table in tables_with(run, "class_path", "_target_"):
+        root = table.document.root
+        name = root.at("class_path") or root.at("_target_") or root
+        module, _, own = str(name.value if isinstance(name.value, str) else "").rpartition(".")
+        if own in classes and (not module or module.startswith(("lightning.", "pytorch_lightning."))):
+            yield name, _rooted(table, root.at("init_args") or root)
+
+
+def _rooted(keys: Keys, node: Node) -> Keys:
+    return replace(keys, document=replace(keys.document, root=node))
