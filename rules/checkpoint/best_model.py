@@ -89,7 +89,9 @@ def _intervals(cause: Fact[Any], saves: Fact[float], evaluates: Fact[float]) -> 
         return
     if max(saves.value, evaluates.value) < 1 and not (saves.value * 1e6) % (evaluates.value * 1e6):
         return
-    multiple = max(1, round(saves.value / evaluates.value)) * evaluates.value if evaluates.value >= 1 else evaluates.value
+    multiple = (
+        max(1, round(saves.value / evaluates.value)) * evaluates.value if evaluates.value >= 1 else evaluates.value
+    )
     wanted = int(multiple) if multiple >= 1 else multiple
     yield Finding(
         f"{cause.spelling} needs {saves.spelling} ({saves}) to be a multiple of {evaluates.spelling} ({evaluates})",

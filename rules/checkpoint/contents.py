@@ -3,9 +3,10 @@
 import posixpath
 from pathlib import PurePosixPath
 
-from preflight import Finding, Findings, Run, rule
+from preflight import Finding, Findings, Machine, Run, rule
 from preflight.core import values
 from preflight.core.checkpoint import NEWEST
+from preflight.core.finding import Severity
 from preflight.core.fix import Fix, SetValue
 from preflight_rules.checkpoint.tables import TRAINERS, callbacks, tables_with
 
@@ -52,13 +53,15 @@ def checkpoint_settings_refused(run: Run) -> Findings:
         yield from _axolotl(run)
     if run.dialect == "torchtitan" and saving.keep.get(0) == 1 and saving.enabled.value:
         message = "torchtitan keeps at least two checkpoints, since the newest may be half written"
-        yield Finding(message, at=[saving.keep], help=saving.keep.set_to(2), fix=Fix(SetValue(saving.keep, 2), safe=True))
+        yield Finding(
+            message, at=[saving.keep], help=saving.keep.set_to(2), fix=Fix(SetValue(saving.keep, 2), safe=True)
+        )
 
 
 def _lightning(run: Run) -> Findings:
     switch = run.keys(run.dialect).get("trainer.enable_checkpointing", values.flag)
     # A Hydra project's code chooses which callbacks to build, and may fill in their arguments.
-    severity = None if run.dialect == "lightning" else "warning"
+    severity: Severity | None = None if run.dialect == "lightning" else "warning"
     for name, arguments in callbacks(run, "ModelCheckpoint"):
         if run.dialect == "lightning" and not switch.get(True):
             message = f"a checkpoint callback is given, and {switch.spelling} is off"
@@ -109,10 +112,10 @@ def _axolotl(run: Run) -> Findings:
 
 
 @rule("error")
-def output_overwrites_model(run: Run) -> Findings:
+def output_overwrites_model(run: Run, machine: Machine) -> Findings:
     """The run writes into the folder that it loads its model from, and replaces the weights that it started with.
 
-    torchtune refuses that folder and any within it. With other trainers it is a warning: a second run, or a restart,
+    torchtune 0.6 and later refuse that folder and any within it. Otherwise it is a warning: a second run, or a restart,
     silently starts from the first one's result.
 
     Example, bad (-) and good (+):
@@ -125,11 +128,14 @@ def output_overwrites_model(run: Run) -> Findings:
         checkpoint_dir: /models/llama
     -   output_dir: /models/llama/tuned
     +   output_dir: /models/llama-tuned
+      optimizer:
+        _component_: torch.optim.AdamW
+        lr: 2.0e-5
       batch_size: 2
       epochs: 3
     ```
 
-        preflight check full.yaml --target none
+        preflight check full.yaml --target none --set packages.torchtune=0.6.1
 
     Sources:
     - torchtune, `training/checkpointing/_utils.py`: `check_outdir_not_in_ckptdir`; transformers, `trainer.py`.
@@ -144,10 +150,10 @@ def output_overwrites_model(run: Run) -> Findings:
     inner, outer = (PurePosixPath(posixpath.normpath(fact.value)) for fact in (output, model))
     if inner != outer and not (run.dialect == "torchtune" and outer.parts and inner.is_relative_to(outer)):
         return
-    # Releases of torchtune before 0.5 shipped configs that do so.
-    is_refused = run.dialect == "torchtune" and not run.keys("torchtune").document.has("metric_logger.output_dir")
+    is_refused = run.dialect == "torchtune" and (machine.packages.release("torchtune") or ()) >= (0, 6)
+    refusal = ", which torchtune 0.6 and later refuse" if run.dialect == "torchtune" else ""
     yield Finding(
-        f"the run writes to {output}, and loads its model from {model}",
+        f"the run writes to {output}, and loads its model from {model}{refusal}",
         at=[output, model],
         help=f"set {output.spelling} to a folder of its own",
         severity=None if is_refused else "warning",
@@ -206,7 +212,7 @@ def resume_from_weights_only(run: Run) -> Findings:
     saving = run.checkpoint
     if not saving.weights_only.get(False) or any(each.use == "resumed" for each in run.checkpoints):
         return
-    source = saving.source.get(None) if saving.source.origin == "written" else None
+    source = saving.source.value if saving.source.origin == "written" else None
     if source and (source == NEWEST or PurePosixPath(source).is_relative_to(saving.dir.get("\0"))):
         yield Finding(
             f"the run resumes from checkpoints that {saving.weights_only.spelling} leaves without optimizer state",
@@ -217,7 +223,7 @@ def resume_from_weights_only(run: Run) -> Findings:
 
 @rule("warning")
 def zero3_weights_not_gathered(run: Run) -> Findings:
-    """Under ZeRO-3 the Trainer writes no weights file unless DeepSpeed gathers the weights, and says so only at the save.
+    """Under ZeRO-3 the Trainer writes no weights file unless DeepSpeed gathers them, and says so only at the save.
 
     The run leaves DeepSpeed's shards, which `zero_to_fp32.py` can join, so it is only a note unless `save_only_model`
     leaves those out too.

@@ -30,6 +30,8 @@ def checkpoint_damaged(checkpoint: Checkpoint) -> Findings:
       task: detect
       mode: train
       data: parts.yaml
+      imgsz: 640
+      epochs: 540
     - model: saved/cut-off.pt
     + model: saved/epoch-167.pt
       resume: true
@@ -87,8 +89,8 @@ def checkpoint_not_resumable(checkpoint: Checkpoint, run: Run) -> Findings:
     advice = "resume from a checkpoint that was saved during the run, or start a new run from these weights"
     if checkpoint.use == "resumed" and run.dialect in TRAINERS and (lack := _trainer_lacks(checkpoint, run)):
         newest = checkpoint.newest_inside
-        # A project's own script may take the key as a switch, and look for the checkpoint itself.
-        is_own_script = newest and run.dialect == "hf" and run.job.program.get("")
+        # A project's own script may take the key as a switch, or load weights through it.
+        is_own_script = checkpoint.layout != "trainer" and run.dialect == "hf" and run.job.program.get("")
         yield Finding(
             f"{path} {lack}",
             at=checkpoint.at,
@@ -102,11 +104,11 @@ def checkpoint_not_resumable(checkpoint: Checkpoint, run: Run) -> Findings:
 
 
 def _trainer_lacks(checkpoint: Checkpoint, run: Run) -> str:
-    if run.dialect == "hf" and not run.checkpoint.interval.known and not run.checkpoint.enabled.known:
+    if "no_trainer" in run.job.program.get("") or run.keys(*TRAINERS).document.has("checkpointing_steps"):
         return ""  # a loop of the script's own, with accelerate's layout
     if checkpoint.newest_inside:
         return "is a folder of checkpoints, not one of them"
-    if checkpoint.layout == "weights" and not run.keys(*TRAINERS).document.has("checkpointing_steps"):
+    if checkpoint.layout == "weights":
         return "is a model without trainer_state.json, which the Trainer needs to resume"
     if checkpoint.layout == "trainer" and "deepspeed" in run.configs:
         return "has no global_step folder, which DeepSpeed resumes from: it was saved without DeepSpeed's state"
@@ -121,8 +123,9 @@ def _without_optimizer(checkpoint: Checkpoint, run: Run) -> Severity | None:
         return "warning" if "resume" in run.checkpoint.source.spelling else "note"
     is_by_path = "resume" in run.checkpoint.source.spelling
     is_refused = checkpoint.layout == "yolo" and is_by_path and checkpoint.epoch == 0
-    is_refused |= run.dialect == "lightning" and run.schedule.epochs.span is not None
-    return None if is_refused else "warning"
+    # A config without a length may be meant for `test` or `predict`, which need only the weights.
+    is_fit = run.dialect == "lightning" and "written" in (run.schedule.epochs.origin, run.schedule.steps.origin)
+    return None if is_refused or is_fit else "warning"
 
 
 @rule("warning")
@@ -199,7 +202,10 @@ def resume_changes_world_size(checkpoint: Checkpoint, run: Run) -> Findings:
     settings, parallel = run.keys("deepspeed"), run.parallel
     if settings.get("checkpoint.load_universal", values.flag).get(False) or parallel.sharding.value == "none":
         return
-    if parallel.gpus.value != checkpoint.zero_ranks and parallel.model_split.value == 1:
+    # The Trainer splits a model under DeepSpeed only when its settings say so.
+    is_whole = run.dialect in TRAINERS and parallel.model_split.origin == "assumed"
+    is_whole &= not settings.document.has("tensor_parallel")
+    if parallel.gpus.value != checkpoint.zero_ranks and (is_whole or parallel.model_split.value == 1):
         yield Finding(
             f"{checkpoint.path} was saved by {plural(checkpoint.zero_ranks, 'rank')}, and the run has {parallel.gpus}",
             at=[parallel.gpus, parallel.processes, parallel.nodes, *checkpoint.at],

@@ -30,8 +30,8 @@ def trainer_arguments(run: Run, *names: str) -> Keys:
         if keys.document.has("train_type", "tuner_type", "sft_type") or "swift" in run.job.program.get(""):
             return replace(keys, unseen="ms-swift has defaults of its own")
         return keys
-    if run.dialect == "generic" and (keys := next(tables_with(run, *names), None)) is not None:
-        return replace(keys, unseen="the Trainer's default, which the script may change")
+    if run.dialect == "generic" and (table := next(tables_with(run, *names), None)) is not None:
+        return replace(table, unseen="the Trainer's default, which the script may change")
     raise NotApplicableError
 
 

@@ -6,10 +6,10 @@ import shlex
 import pytest
 import tomli
 
-from saved_files import write_samples
 from helpers import as_json, write
 from preflight import Environment, Run, Trial
 from preflight.engine.registry import load_rules
+from saved_files import write_samples
 
 RULES = load_rules()
 
