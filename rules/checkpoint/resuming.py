@@ -90,7 +90,7 @@ def checkpoint_not_resumable(checkpoint: Checkpoint, run: Run) -> Findings:
     if checkpoint.use == "resumed" and run.dialect in TRAINERS and (lack := _trainer_lacks(checkpoint, run)):
         newest = checkpoint.newest_inside
         # A project's own script may take the key as a switch, or load weights through it.
-        is_own_script = checkpoint.layout != "trainer" and run.dialect == "hf" and run.job.program.get("")
+        is_own_script = run.dialect == "hf" and run.job.program.known and checkpoint.layout != "trainer"
         yield Finding(
             f"{path} {lack}",
             at=checkpoint.at,

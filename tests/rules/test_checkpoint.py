@@ -4,13 +4,13 @@ import os
 
 import pytest
 
-from helpers import cli, edited, facts, findings, severities, write
+from helpers import cli, facts, findings, severities, write
 from saved_files import POINTER, cut, put, safetensors_file, torch_file, trainer_folder, yolo_file
 
 HF = "model_name_or_path: Qwen/Qwen2.5-0.5B\nper_device_train_batch_size: 4\noutput_dir: out\n"
 FACTORY = HF + "stage: sft\ndo_train: true\nfinetuning_type: lora\ndataset: identity\ntemplate: qwen\n"
 AXOLOTL = "base_model: Qwen/Qwen2.5-0.5B\nmicro_batch_size: 1\nsequence_len: 512\noutput_dir: out\nnum_epochs: 3\n"
-YOLO = "task: detect\nmode: train\ndata: parts.yaml\nimgsz: 640\n"
+YOLO = "task: detect\nmode: train\ndata: parts.yaml\nimgsz: 640\nepochs: 540\n"
 OWN = "lr: 3.0e-4\nmax_steps: 20000\nbatch_size: 8\nsave_every: 1000\n"
 FIT = "seed_everything: 1\nmodel: {lr: 0.001}\ntrainer:\n  max_epochs: 20\n"
 BEST = "load_best_model_at_end: true\n"
@@ -102,7 +102,7 @@ def test_what_cannot_be_resumed():
 
 
 def test_a_new_length_is_ignored_on_resuming_yolo():
-    config = YOLO + f"model: {yolo_file('last.pt')}\nresume: true\nepochs: "
+    config = YOLO.replace("epochs: 540\n", "") + f"model: {yolo_file('last.pt')}\nresume: true\nepochs: "
     assert found(config + "540") == {}
     assert found(config + "600") == {"resumed-run-is-finished": "warning"}
 
@@ -174,5 +174,7 @@ def test_only_the_model_under_deepspeed():
 
 
 def test_a_null_interval_is_advised_by_its_own_key():
-    config = write("lit.yaml", "model_name: pythia-14m\nout_dir: out\ntrain: {save_interval: null, micro_batch_size: 4}")
-    assert findings(config)["no-checkpoints"]["help"] == "set `train.save_interval` to 500"
+    config = write(
+        "lit.yaml", "model_name: pythia-14m\nout_dir: out\ntrain: {save_interval: null, micro_batch_size: 4}"
+    )
+    assert findings(config)["no-checkpoints"]["help"] == "set `train.save_interval` to 1000"

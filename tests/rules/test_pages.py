@@ -15,6 +15,8 @@ RULES = load_rules()
 
 
 def example_files(page, side):
+    if "saved/" in page:  # checkpoints, which a page cannot show
+        write_samples()
     dropped = "+" if side == "bad" else "-"
     blocks = re.findall(r"```diff (\S+)\n(.*?)```", page, re.DOTALL)
     return {
@@ -27,8 +29,6 @@ def fires(rule, side):
     if "trial.toml" in files:  # measurements that no CPU can be made to give
         subjects = {Trial: Trial(**tomli.loads(files["trial.toml"])), Run: Run("generic", Environment())}
         return bool(list(rule.function(*(subjects[kind] for kind in rule.parameters))))
-    if "saved/" in rule.page:
-        write_samples()
     for name, text in files.items():
         write(name, text)
     (command,) = re.findall(r"(?m)^    preflight (.*)$", rule.page)
