@@ -101,46 +101,7 @@ def _intervals(cause: Fact[Any], saves: Fact[float], evaluates: Fact[float]) -> 
     )
 
 
-@rule("error")
-def evaluation_without_data(run: Run) -> Findings:
-    """The run is told to evaluate and has no data to evaluate on, which LLaMA-Factory and Axolotl refuse.
 
-    Example, bad (-) and good (+):
-
-    ```diff sft.yaml
-      model_name_or_path: Qwen/Qwen2.5-0.5B
-      stage: sft
-      do_train: true
-      finetuning_type: lora
-      dataset: identity
-      template: qwen
-      output_dir: out
-      eval_strategy: steps
-    + val_size: 0.1
-    ```
-
-        preflight check sft.yaml --target none
-
-    Sources:
-    - LLaMA-Factory, `hparams/parser.py`; Axolotl, `schemas/validation.py`.
-    """
-    keys = run.keys("llamafactory", "axolotl")
-    strategy = keys.get(_EVAL_STRATEGY, _strategy)
-    asked: Fact[Any] = strategy
-    if run.dialect == "axolotl":
-        share, data = keys.get("val_set_size", values.number), keys.get("test_datasets", bool, False)
-        asked = strategy if strategy.span else keys.get("eval_steps", values.number)
-        if share.span is None or strategy.get("") == "no":  # only a written 0 is refused
-            return
-    else:
-        share, data = keys.get("val_size", values.number, 0.0), keys.get("eval_dataset", bool, False)
-        asked = strategy if strategy.get("no") != "no" else keys.get("do_eval", values.flag)
-    if asked.get(False) and not share.value and not data.value:
-        yield Finding(
-            f"{asked.spelling} asks for evaluation, and there is no data for it",
-            at=[asked, share],
-            help=f"{share.set_to(0.05)}, or name a data set in {data.spelling}",
-        )
 
 
 @rule("warning")

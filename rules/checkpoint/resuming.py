@@ -214,35 +214,3 @@ def resume_changes_world_size(checkpoint: Checkpoint, run: Run) -> Findings:
         )
 
 
-@rule("warning")
-def output_folder_in_use(run: Run) -> Findings:
-    """The run starts from step 0 in a folder that holds another run's checkpoints, and overwrites or deletes them.
-
-    This is what a restarted job does when nothing tells it to resume. With a limit on the checkpoints kept, the Trainer
-    also deletes some of either run's. It is only a note for a project's own script, which may resume by itself.
-
-    Example, bad (-) and good (+):
-
-    ```diff train.yaml
-      model_name_or_path: Qwen/Qwen2.5-0.5B
-      per_device_train_batch_size: 4
-      output_dir: saved/run
-      overwrite_output_dir: true
-    + resume_from_checkpoint: saved/run/checkpoint-500
-    ```
-
-        preflight check train.yaml --target none
-
-    Sources:
-    - LLaMA-Factory, `hparams/parser.py`; transformers, `trainer_utils.py`: `rotate_checkpoints`.
-    """
-    saving = run.checkpoint
-    if not saving.newest.known or saving.source.get(NEWEST) is not None or not saving.enabled.get(True):
-        return
-    overwrites = run.keys(*TRAINERS).get("overwrite_output_dir", values.flag)
-    yield Finding(
-        f"the run starts afresh in {saving.dir}, which holds {saving.newest}",
-        at=[overwrites, saving.dir],
-        help=f"{saving.source.set_to(saving.newest.value)}, or give {saving.dir.spelling} a new folder",
-        severity=None if overwrites.get(False) or run.dialect == "axolotl" else "note",
-    )
