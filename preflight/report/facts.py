@@ -20,6 +20,8 @@ def facts_of(entry: Entry) -> list[Fact[Any]]:
     env = entry.run.env
     variables = (env.get(name) for name in env.written_names() if name.startswith(_TRAINING_VARIABLES))
     saved = (fact for checkpoint in entry.run.checkpoints for fact in checkpoint.facts())
+    if entry.job.checkpoints:  # by itself, it is no run
+        return list(saved)
     return [*entry.run.sheet.known(), *saved, *(fact for fact in variables if fact.known and fact.span)]
 
 

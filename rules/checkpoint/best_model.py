@@ -101,9 +101,6 @@ def _intervals(cause: Fact[Any], saves: Fact[float], evaluates: Fact[float]) -> 
     )
 
 
-
-
-
 @rule("warning")
 def best_metric_not_produced(run: Run) -> Findings:
     """The metric that picks the best model is one that the run never gives, which shows only at the first evaluation.

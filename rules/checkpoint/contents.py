@@ -5,10 +5,8 @@ from pathlib import PurePosixPath
 
 from preflight import Finding, Findings, Machine, Run, rule
 from preflight.core import values
-from preflight.core.checkpoint import NEWEST
 from preflight.core.finding import Severity
-from preflight.core.fix import Fix, SetValue
-from preflight_rules.checkpoint.tables import TRAINERS, callbacks, tables_with
+from preflight_rules.checkpoint.tables import TRAINERS, callbacks
 
 _GATHER = "zero_optimization.stage3_gather_16bit_weights_on_model_save"
 
@@ -93,9 +91,6 @@ def weights_only_checkpoints(run: Run) -> Findings:
     switches = switches or [run.checkpoint.weights_only]
     if all(switch.get(False) for switch in switches) and run.checkpoint.enabled.get(True):
         yield Finding("the checkpoints cannot be resumed from", at=switches, help=switches[0].set_to(False))
-
-
-
 
 
 @rule("warning")

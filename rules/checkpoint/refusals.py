@@ -1,11 +1,8 @@
 """Ways of saving that the trainer refuses, or that fail at the first save."""
 
-import posixpath
-from pathlib import PurePosixPath
 
-from preflight import Fact, Finding, Findings, Machine, Run, rule
+from preflight import Fact, Finding, Findings, Run, rule
 from preflight.core import values
-from preflight.core.checkpoint import NEWEST
 from preflight.core.finding import Severity
 from preflight.core.fix import Fix, SetValue
 from preflight_rules.checkpoint.tables import TRAINERS, callbacks, tables_with

@@ -2,7 +2,6 @@
 
 from preflight import Checkpoint, Finding, Findings, Run, rule
 from preflight.core import values
-from preflight.core.checkpoint import NEWEST
 from preflight.core.finding import Severity
 from preflight.core.units import plural
 from preflight.sources.checkpoints import TRAINER_FOLDER
@@ -212,5 +211,3 @@ def resume_changes_world_size(checkpoint: Checkpoint, run: Run) -> Findings:
             help=f"run on {plural(checkpoint.zero_ranks, 'GPU')}, or convert it with DeepSpeed's ds_to_universal.py",
             severity=None if run.dialect in TRAINERS else "warning",  # others may leave the optimizer's state out
         )
-
-

@@ -9,7 +9,6 @@ from io import BytesIO
 from typing import IO, Any
 
 from preflight.core.checkpoint import Fault
-from preflight.core.units import show_size
 from preflight.sources.checkpoints.outline import MOST_BYTES, Name, outline
 from preflight.sources.errors import UnreadableError
 
@@ -89,7 +88,7 @@ def _safetensors(file: IO[bytes], head: bytes, size: int) -> None:
 def _archive(file: IO[bytes], size: int, with_values: bool) -> Any:
     file.seek(max(0, size - _LONGEST_COMMENT - _ZIP_END_BYTES))
     if _ZIP_END not in file.read()[: len(_ZIP_END) - _ZIP_END_BYTES]:
-        raise DamagedError("cut", f"is cut off: its archive stops after {show_size(size)}, without a directory")
+        raise DamagedError("cut", f"is cut off: its archive stops after {size:,} bytes, without a directory")
     try:
         archive = zipfile.ZipFile(file)
     except (zipfile.BadZipFile, ValueError, NotImplementedError, struct.error):  # torch's reader may be more lenient
