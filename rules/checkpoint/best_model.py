@@ -25,7 +25,7 @@ def best_model_needs_evaluation(run: Run) -> Findings:
 
     With `load_best_model_at_end`, the two strategies must be the same, and `save_steps` a multiple of `eval_steps`,
     which falls back on `logging_steps`. Axolotl asks the same for `early_stopping_patience`. It is only a warning
-    where the run starts, but never finds a best model.
+    where the run starts, but never finds a best model, and where Axolotl is given counts for each epoch instead.
 
     Example, bad (-) and good (+):
 
@@ -79,8 +79,14 @@ def _early_stopping(keys: Keys) -> Findings:
     if saves.value and evaluates.value:
         yield from _intervals(patience, saves, evaluates)
     else:
-        message = f"{patience.spelling} needs both `save_steps` and `eval_steps`"
-        yield Finding(message, at=[patience, saves, evaluates], help="set both, in place of any count for each epoch")
+        # Axolotl ships examples with these in their place, though its current releases refuse them.
+        by_epoch = all(keys.document.has(key) for key in ("saves_per_epoch", "evals_per_epoch"))
+        yield Finding(
+            f"{patience.spelling} needs both `save_steps` and `eval_steps`",
+            at=[patience, saves, evaluates],
+            help="set both, in place of any count for each epoch",
+            severity="warning" if by_epoch else None,
+        )
 
 
 def _intervals(cause: Fact[Any], saves: Fact[float], evaluates: Fact[float]) -> Findings:

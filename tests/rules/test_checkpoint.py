@@ -133,6 +133,7 @@ def test_a_folder_in_use():
         (HF + "eval_strategy: epoch\nsave_strategy: best", {NEEDS: "error"}),
         (HF + "eval_strategy: steps\neval_steps: 30", {}),
         (AXOLOTL + BEST, {}),
+        (AXOLOTL + "early_stopping_patience: 3\nsaves_per_epoch: 2\nevals_per_epoch: 2", {NEEDS: "warning"}),
         (AXOLOTL + "early_stopping_patience: 3", {NEEDS: "error"}),
         (AXOLOTL + "early_stopping_patience: 3\nsave_steps: 20\neval_steps: 10", {}),
         (AXOLOTL + "save_steps: 10\nsaves_per_epoch: 1", {REFUSED: "error"}),
