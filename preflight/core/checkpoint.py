@@ -43,7 +43,10 @@ class Checkpoint:
         """What was read, for `preflight show`."""
         prefix = "initial" if self.use == "initial" else "saved"
         read = {name: getattr(self, name) for name in _SHOWN}
-        read |= {"files": tuple(map(os.path.basename, self.files)) or None, "whole": not self.damage if self.files or self.damage else None}
+        read |= {
+            "files": tuple(map(os.path.basename, self.files)) or None,
+            "whole": not self.damage if self.files or self.damage else None,
+        }
         return [Fact(value, "measured", name=f"{prefix}.{name}") for name, value in read.items() if value is not None]
 
 

@@ -1,6 +1,5 @@
 """Ways of saving that the trainer refuses, or that fail at the first save."""
 
-
 from preflight import Fact, Finding, Findings, Run, rule
 from preflight.core import values
 from preflight.core.finding import Severity
