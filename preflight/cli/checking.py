@@ -62,7 +62,7 @@ def _fixed(paths: Sequence[str], given: Options, *, unsafe: bool, write: bool) -
     from preflight.engine.fixing.files import write_all
     from preflight.engine.fixing.rounds import fix_paths
 
-    outcome = fix_paths(paths, given, unsafe=unsafe)
+    outcome = fix_paths(paths, given, unsafe=unsafe, will_write=write)
     if write:
         write_all(outcome.changes)
     return outcome.report, "".join(change.diff() for change in outcome.changes)

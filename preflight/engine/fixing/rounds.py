@@ -36,6 +36,7 @@ class _State:
 class _Fixer:
     paths: Sequence[str]
     workspaces: Sequence[Workspace]  # the user's first
+    will_write: bool
     originals: Drafts = field(default_factory=dict)
     dropped: dict[tuple[str, str, str], str] = field(default_factory=dict)  # findings, each with why
 
@@ -53,7 +54,7 @@ class _Fixer:
             if (patch := finding.patch) is None or not (patch.safe or unsafe) or _identity(finding) in self.dropped:
                 continue
             patch = replace(patch, splices=tuple((os.path.realpath(name), each) for name, each in patch.splices))
-            if not all(is_writable(path) for path, _ in patch.splices):
+            if self.will_write and not all(is_writable(path) for path, _ in patch.splices):
                 self.dropped[_identity(finding)] = "the file or its folder is read-only"
             elif patch in batch:
                 batch[patch].append(finding)
@@ -94,10 +95,10 @@ class _Fixer:
         return _fault(state, after, [finding for findings in batch.values() for finding in findings]) or after
 
 
-def fix_paths(paths: Sequence[str], options: Options, *, unsafe: bool) -> Outcome:
-    """Writes nothing."""
+def fix_paths(paths: Sequence[str], options: Options, *, unsafe: bool, will_write: bool = False) -> Outcome:
+    """Writes nothing. If the caller will, read-only files are left out."""
     unfiltered = [replace(options, select=(), ignore=())] if options.select or options.ignore else []
-    fixer = _Fixer(paths, [Workspace(each) for each in (options, *unfiltered)])
+    fixer = _Fixer(paths, [Workspace(each) for each in (options, *unfiltered)], will_write)
     state = first = fixer.check({})
     fixed: list[Reported] = []
     seen = [state.drafts]

@@ -86,6 +86,7 @@ def test_a_file_that_does_not_decode_or_is_read_only_is_left():
     Path(write("b.env", BAD)).chmod(0o444)
     result = check(".", "--fix")
     assert "read-only" in result.stdout
+    assert f"+{LOW}" in check("b.env", "--diff").stdout
     assert (Path("a.env").read_bytes(), Path("b.env").read_text()) == (b"# caf\xe9\n" + BAD.encode(), BAD)
 
 
