@@ -74,7 +74,7 @@ def test_no_strict_does_not_pass_an_error():
         (LATE_SAVE, ["tiny.toml", "--save-every", "5"], True),
         (LATE_SAVE, ["tiny.toml", "train.max_steps=900"], True),
         (LATE_SAVE, ["tiny.toml", "often.toml"], True),
-        (TINY, ["tiny.toml", "--train.max_steps=10"], False),
+        (TINY, ["tiny.toml", "--train.save_every=30"], False),
     ],
     ids=lambda value: " ".join(value) if isinstance(value, list) else "",
 )
