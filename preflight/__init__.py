@@ -11,6 +11,7 @@ from preflight.core.machine import Machine
 from preflight.core.overlap import Overlap
 from preflight.core.rule import rule
 from preflight.core.run import Run
+from preflight.core.script import Script
 from preflight.core.trial import Trial
 from preflight.engine.api import check
 
@@ -30,6 +31,7 @@ __all__ = [
     "ReplaceText",
     "Run",
     "SetValue",
+    "Script",
     "Trial",
     "Unset",
     "check",

@@ -11,9 +11,10 @@ from preflight.core.finding import SEVERITIES, Findings, Severity
 from preflight.core.machine import Machine
 from preflight.core.overlap import Overlap
 from preflight.core.run import Run
+from preflight.core.script import Script
 from preflight.core.trial import Trial
 
-SUBJECTS = (Checkpoint, Document, Environment, Run, Overlap, Trial)
+SUBJECTS = (Checkpoint, Document, Environment, Run, Overlap, Script, Trial)
 CONTEXT = (Run, Machine)
 
 
@@ -41,7 +42,7 @@ def rule(severity: Severity) -> Callable[[Callable[..., Findings]], Rule]:
     """Make a rule of a generator of findings.
 
     Its name is the function's, its family the module's and its page the docstring. The type of the first parameter
-    is its subject: a Document, an Environment, a Run, an Overlap, a Checkpoint or a Trial. It may also take the Run
+    is its subject, such as a Run. It may also take the Run
     and the Machine.
     """
     if severity not in SEVERITIES:
@@ -52,9 +53,10 @@ def rule(severity: Severity) -> Callable[[Callable[..., Findings]], Rule]:
         code = function.__code__
         kinds = tuple(hints.get(name, object) for name in code.co_varnames[: code.co_argcount])
         if not kinds or kinds[0] not in SUBJECTS or any(kind not in CONTEXT for kind in kinds[1:]):
+            subjects = ", ".join(kind.__name__ for kind in SUBJECTS)
             raise TypeError(
-                f"{function.__name__}: annotate the first parameter as Document, Environment, Run, Overlap or Trial, "
-                "or as Checkpoint, and any other as Run or Machine"
+                f"{function.__name__}: annotate the first parameter as one of {subjects}, "
+                "and any other as Run or Machine"
             )
         family = function.__module__.split(".")[1 if function.__module__.startswith("preflight_rules.") else -1]
         return Rule(function.__name__.replace("_", "-"), family.replace("_", "-"), severity, kinds, function)

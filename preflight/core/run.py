@@ -207,6 +207,10 @@ class Allocation(Group):
     memory = Slot(parse_size, "the RAM that the job is given on a node")
     shm = Slot(parse_size, "the size of the container's /dev/shm")
     time_limit = Slot(count, "the job's time limit in seconds")
+    started_once = Slot(flag, "whether a batch script starts the command itself, rather than srun for each task")
+    address = Slot(text, "the host where the nodes meet")
+    port = Slot(whole, "the port where the processes meet")
+    node_rank = Slot(whole, "the rank that the launcher is given for its node")
 
 
 class Run:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from preflight.core.document import Document
@@ -13,6 +13,7 @@ from preflight.engine.workspace import Workspace
 from preflight.launch.context import Context, Launch
 from preflight.launch.files import Files
 from preflight.launch.job import Job
+from preflight.launch.trace import Trace
 from preflight.resolve.jobs import Reading, read_code, read_file, read_launch, without_config
 from preflight.sources.errors import UnreadableError
 from preflight.sources.load import load
@@ -81,6 +82,12 @@ def read_launches(
     return readings
 
 
+def with_script(readings: list[Reading], trace: Trace) -> list[Reading]:
+    first, *rest = readings
+    script = trace.script(each.job.context for each in readings if each.job.context and each.job.launch)
+    return [first._replace(job=replace(first.job, script=script)), *rest]
+
+
 def _read_config(item: Candidate, document: Document, env: Environment, workspace: Workspace) -> Reading:
     if not document.broken:
         if reading := read_file(document, env, workspace.settings(Path(item.path)).keys):
@@ -113,6 +120,7 @@ def _read_script(found: Found, document: Document, env: Environment, workspace: 
     if not found.readings:
         found.readings, found.is_idle_script = [without_config(at_end)], True
         found.notices.append(f"no training command was found in {found.item.path}, so only what it exports was checked")
+    found.readings = with_script(found.readings, trace)
 
 
 def _read_python(document: Document, env: Environment) -> list[Reading]:

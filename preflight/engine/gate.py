@@ -13,12 +13,13 @@ from preflight.core.trial import Trial
 from preflight.dryrun.planning import CannotDryRunError, Limits
 from preflight.engine.discovery import Candidate
 from preflight.engine.entry import Entry, make_entry
-from preflight.engine.finding_runs import read_launches
+from preflight.engine.finding_runs import read_launches, with_script
 from preflight.engine.judge import judge, judge_trial
 from preflight.engine.result import Report
 from preflight.engine.workspace import Options, Workspace
 from preflight.launch.context import Context, Launch
 from preflight.launch.follow import follow_command, follow_script
+from preflight.launch.trace import Trace
 from preflight.launch.words import command_line
 from preflight.machine.packages import python_of
 from preflight.resolve.jobs import Reading, without_config
@@ -40,10 +41,11 @@ class Gate:
         names = (word.rpartition("=")[2] for word in self.argv)
         own_files = [name for name in names if format_of(name) == "env" and os.path.isfile(name)]
         env, self._env_documents = workspace.environment([*self.options.env_files, *own_files], inherit=True)
-        launches, innermost = self._follow(Context(env))
+        trace, innermost = self._follow(Context(env))
+        self.report.notices += trace.notices
         # Which settings apply depends on the config, and which files are configs may depend on the settings' keys.
         path = Path(self.config) if self.config else None
-        self._readings = read_launches(launches, workspace, path, self.report.notices, is_gate=True)
+        self._readings = read_launches(trace.launches, workspace, path, self.report.notices, is_gate=True)
         if not self._readings:
             self._readings = [without_config(innermost)]
             self.report.notices.append(
@@ -51,6 +53,7 @@ class Gate:
                 if self.config
                 else "no training config was found in the command, so only the environment was checked; see --config"
             )
+        self._readings = with_script(self._readings, trace)
         first = _first_file(self._readings[0])
         self._name = self.config or (first.source.name if first else "the command")
         self._path = Path(self._name) if self.config or first else None
@@ -82,22 +85,16 @@ class Gate:
             self.report.notices.append(f"{name} is not passed on from its file: only a shell can tell its value")
         return env.exported()
 
-    def _follow(self, context: Context) -> tuple[list[Launch], Context]:
+    def _follow(self, context: Context) -> tuple[Trace, Context]:
         if self.config:
             document = load_required(self.config, Candidate(self.config, named=True).format)
-            if document.format == "shell" and not self.argv:
-                trace, context = follow_script(document, context)
-                self.report.notices += trace.notices
-                return trace.launches, context
+            if document.format == "shell":
+                return follow_script(document, context)
             context = replace(context, given_config=command_line([self.config])[0])
-        launches: list[Launch] = []
-        if self.argv:
-            trace, context = follow_command(command_line(self.argv), context)
-            self.report.notices += trace.notices
-            launches = trace.launches
-        if (given := context.given_config) and not launches:
-            launches = [Launch(given.cut(0, 0), (), replace(context, commands=(*context.commands, given.span)))]
-        return launches, context
+        trace, context = follow_command(command_line(self.argv), context) if self.argv else (Trace(), context)
+        if (given := context.given_config) and not trace.launches:
+            trace.add(Launch(given.cut(0, 0), (), replace(context, commands=(*context.commands, given.span))))
+        return trace, context
 
     def _machine(self, reading: Reading) -> Machine:
         workspace = self._workspace
@@ -133,7 +130,7 @@ class Gate:
             self._env_documents,
             machine,
             python=workspace.python(self._own_python(context)) if is_known else None,
-            final=final or not machine.local or (bool(self.argv) and not context.elsewhere),
+            final=final or not machine.local or (bool(self.argv) and context.is_here),
             number=number,
         )
 

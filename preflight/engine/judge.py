@@ -13,6 +13,7 @@ from preflight.core.machine import Machine
 from preflight.core.overlap import Member, Overlap
 from preflight.core.rule import Rule
 from preflight.core.run import Run
+from preflight.core.script import Script
 from preflight.core.span import Span
 from preflight.core.trial import Trial
 from preflight.core.units import show, show_count, show_size
@@ -23,6 +24,7 @@ from preflight.engine.result import NotChecked, Patch, Place, Report, Reported
 
 CRASHED = "the rule itself failed"
 
+_ABOUT_TEXT = (Document, Script)  # rather than about one run
 _SHOWN_AS: dict[str, Callable[[Any], str]] = {
     "model.params": show_count,
     "machine.working_set": show_size,
@@ -46,6 +48,7 @@ def judge(entries: Sequence[Entry], report: Report, *, is_job: bool = False) -> 
         if entry.job.checkpoints:  # checked by itself, it has no environment
             subjects.clear()
         subjects[Checkpoint] = entry.run.checkpoints
+        subjects[Script] = [entry.job.script] if entry.job.script else []
         if entry.has_config:
             subjects[Run] = [entry.run]
         elif is_job or any(document.broken for document in entry.documents):
@@ -105,7 +108,7 @@ def _findings(rule: Rule, arguments: list[object], entry: Entry) -> list[Reporte
 
 def _describe(rule: Rule, finding: Finding, assumed: list[Fact[Any]], entry: Entry) -> Reported:
     assumptions = [_assumption(fact) for fact in assumed if fact.name]
-    doubt = "" if rule.parameters[0] is Document else entry.job.doubt or entry.job.unread_config
+    doubt = "" if rule.parameters[0] in _ABOUT_TEXT else entry.job.doubt or entry.job.unread_config
     severity = entry.settings.severity.get(rule.name) or (
         milder(rule.severity, "warning") if assumed or doubt else rule.severity
     )
@@ -113,7 +116,7 @@ def _describe(rule: Rule, finding: Finding, assumed: list[Fact[Any]], entry: Ent
     inherited = not places and any(
         isinstance(item, Fact) and item.origin == "measured" and item.name.startswith("env.") for item in finding.at
     )
-    if rule.parameters[0] is not Document and not inherited:
+    if rule.parameters[0] not in _ABOUT_TEXT and not inherited:
         places += _commands(entry, places)
     first, *related = places or [Place(None)]
     return Reported(

@@ -2,16 +2,20 @@
 
 import os
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from preflight.core.document import Document, Node
 from preflight.core.fact import Fact, derive
+from preflight.core.keys import node_fact
 from preflight.core.tree import merged
-from preflight.core.values import count
+from preflight.core.values import Parser, count
 from preflight.launch.context import Context
 from preflight.launch.files import Files
-from preflight.launch.launchers.step import Options, word_fact
+from preflight.launch.launchers.step import Options
+from preflight.launch.rendezvous import torchrun_rendezvous
 from preflight.launch.words import Word
+
+T = TypeVar("T")
 
 # The files that trl ships, which `--accelerate_config` takes by name.
 _TRL_PRESETS: dict[str, dict[str, object]] = {
@@ -21,6 +25,7 @@ _TRL_PRESETS: dict[str, dict[str, object]] = {
     **{f"fsdp{version}": {"use_fsdp": True, "fsdp_version": version} for version in (1, 2)},
 }
 _CHOOSES_DISTRIBUTION = "multi_gpu use_deepspeed use_fsdp use_megatron_lm cpu"
+_RENAMED = {"master_addr": "main_process_ip", "node_rank": "machine_rank"}  # from torchrun's names
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +52,7 @@ def read_accelerate(context: Context, files: Files, *, here: bool) -> Accelerate
     flags = Node({flag.name: flag.node() for flag in options.flags if flag.key}, place)
     settings = replace(file, root=merged(file.root, flags)) if file else Document(place.source, "flags", flags)
 
-    nodes, total = _count(settings, "num_machines"), _count(settings, "num_processes")
+    nodes, total = _setting(settings, "num_machines", count), _setting(settings, "num_processes", count)
     if nodes is None and not unread:
         nodes = Fact(1, "default", key="num_machines")
     facts: dict[str, Fact[Any]] = {} if nodes is None else {"parallel.nodes": nodes}
@@ -59,15 +64,27 @@ def read_accelerate(context: Context, files: Files, *, here: bool) -> Accelerate
         facts["parallel.processes"] = replace(each, key=total.key, span=total.span)
     elif total is not None:
         facts["parallel.gpus"] = total
+    if _reaches_other_nodes(settings):
+        facts["job.started_once"] = Fact.unknown()
+    elif not unread and not context.unread_launcher:
+        meeting = torchrun_rendezvous(lambda name, parse: _setting(settings, _RENAMED.get(name, name), parse), None)
+        facts |= {name: fact for name, fact in meeting.items() if fact is not None and fact.span}
     ids = settings.find("gpu_ids")
     has_ids = ids is not None and isinstance(ids.value, str) and ids.value not in ("all", "")
     return Accelerate(settings, unread, facts, Word.of(ids.value, ids.span, ids.doubt) if ids and has_ids else None)
 
 
-def _count(settings: Document, key: str) -> Fact[int] | None:
-    if (node := settings.find(key)) is None or node.value is None:
-        return None
-    return word_fact(Word.of(str(node.value), node.span, node.doubt), node.spelling or key, count)
+def _setting(settings: Document, key: str, parse: Parser[T]) -> Fact[T] | None:
+    node = settings.find(key)
+    return None if node is None or node.value is None else node_fact(key, node, parse)
+
+
+def _reaches_other_nodes(settings: Document) -> bool:
+    """DeepSpeed's own launchers, such as pdsh, need not be started on each node."""
+    keys = {path[-1]: node.value for path, node in settings.root.walk()}
+    return keys.get("deepspeed_multinode_launcher") not in ("standard", "nossh") and any(
+        key in keys for key in ("deepspeed_hostfile", "deepspeed_multinode_launcher")
+    )
 
 
 def _default_file(context: Context) -> str:

@@ -22,6 +22,7 @@ class Context:
     written: Mapping[str, Word] = field(default_factory=dict)  # the files that a script has made, by name
     documents: tuple[Document, ...] = ()  # the scripts and .env files on the way here
     commands: tuple[Span, ...] = ()  # the commands on the way here, the outermost first
+    shell: str = ""  # what the present shell was started with
     doubt: str = ""  # why it may not run as we read it
     alongside: "tuple[Launch, ...]" = ()  # what is still running in the background
 
@@ -56,6 +57,11 @@ class Context:
 
     def stating(self, facts: Mapping[str, Fact[Any] | None]) -> "Context":
         return replace(self, facts={**self.facts, **{name: fact for name, fact in facts.items() if fact is not None}})
+
+    def among_others(self) -> "Context":
+        """Beside other commands in the background, which may be the same launcher started on the other nodes."""
+        is_direct = self.facts.get("job.started_once", Fact.unknown()).get(False)
+        return self.stating({"job.started_once": Fact.unknown()}) if is_direct else self
 
     def entered(self, folder: Word) -> "Context":
         return replace(self, folder=self.folder.entered(folder.text if folder.known else None))

@@ -21,10 +21,15 @@ def follow_script(document: Document, context: Context) -> tuple[Trace, Context]
     """Also gives what the script has exported by its end. Its own arguments are unknown."""
     trace, text = Trace(), text_of(document)
     trace.read[os.path.realpath(document.source.name)] = document
-    context = batch_context(text, replace(context, documents=(document, *context.documents)), None)
+    context = batch_context(
+        text,
+        replace(context, documents=(document, *context.documents), shell=os.path.basename(document.source.name)),
+        None,
+    )
     state = State(context, (Word.unknown(document.source.point(0), ARGUMENT, is_open=True),))
     with _within_limits(trace, document.source.name):
         state = _run(text, state, document.source.name, trace)
+        _note_abandoned(state, trace)
     return trace, state.for_child()
 
 
@@ -77,11 +82,22 @@ def _start_script(script: Script, trace: Trace) -> Sequence[Launch]:
             trace.notice(f"{script.text.span}: {script.text.shown} was not followed: {error}")
             return ()
         name = text.span.source.name
+    context = replace(context, shell=script.text.shown)
     if script.batch_options:
         context = batch_context(text, context, script.batch_options)
     trace.innermost = context
     state = _run(text, State(context, script.arguments), name, trace)
-    return () if script.batch_options else state.jobs
+    if script.batch_options:
+        _note_abandoned(state, trace)
+        return ()
+    return state.jobs
+
+
+def _note_abandoned(state: State, trace: Trace) -> None:
+    """A command that follows may be what the script waits for, unless it is over at once."""
+    lingers = any(command.words[:1] in (("sleep",), ("tail",)) for command in list(trace.commands.values())[-3:])
+    if state.context.allocation is not None and state.jobs and trace.launches[-1] in state.jobs and not lingers:
+        trace.abandoned += [launch.context.commands[-1] for launch in state.jobs]
 
 
 def _run(text: Word, state: State, name: str, trace: Trace) -> State:

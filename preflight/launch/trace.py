@@ -1,8 +1,11 @@
 """What following one script or command has found, and the limits that keep it quick."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from preflight.core.document import Document
+from preflight.core.script import Command, Script
+from preflight.core.span import Span
 from preflight.launch.context import Context, Launch
 
 MOST_STEPS = 300_000  # of commands and of the pieces in their words
@@ -20,6 +23,9 @@ class Trace:
     notices: list[str] = field(default_factory=list)
     read: dict[str, Document] = field(default_factory=dict)  # the scripts that were pulled in, by real path
     innermost: Context | None = None  # of the last command that was reached
+    commands: dict[Span, Command] = field(default_factory=dict)
+    unset: dict[Span, str] = field(default_factory=dict)
+    abandoned: list[Span] = field(default_factory=list)
     steps: int = 0
     depth: int = 0
 
@@ -36,3 +42,15 @@ class Trace:
     def notice(self, text: str) -> None:
         if text not in self.notices:
             self.notices.append(text)
+
+    def script(self, runs: Iterable[Context]) -> Script | None:
+        """What rules are shown, given the contexts of the launches that train. None when no shell took part."""
+        if not self.commands:
+            return None
+        return Script(
+            tuple(document.source for document in self.read.values() if document.format == "shell"),
+            tuple(self.commands.values()),
+            tuple({command: None for context in runs for command in context.commands}),
+            tuple((name, place) for place, name in self.unset.items()),
+            tuple(dict.fromkeys(self.abandoned)),
+        )

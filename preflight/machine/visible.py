@@ -30,6 +30,14 @@ def visible_gpus(gpus: Fact[tuple[Gpu, ...]], env: Environment) -> Fact[tuple[Gp
     return narrowed
 
 
+def listed_count(env: Environment) -> Fact[int]:
+    """How many GPUs a file lets the job see at most, whatever the machine."""
+    variable = env.get(VISIBLE_DEVICES)
+    if variable.span and variable.known and re.fullmatch(r"\d+(,\d+)*", listed := variable._value or ""):
+        return restate(variable, listed.count(",") + 1)
+    return Fact.unknown()
+
+
 def listed_indices(text: str, count: float = math.inf) -> list[int]:
     """The list ends at the first entry that is invalid or out of range, and a repeat empties it."""
     indices: list[int] = []

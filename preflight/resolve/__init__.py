@@ -53,7 +53,11 @@ def resolve(
         find_checkpoints(run, job)
     for name, fact in job.facts.items():
         # What a launcher states outranks the config. What it leaves to a default, or to run time, does not.
-        if not run.sheet[name].known or run.sheet[name].span is None or (fact.known and fact.span is not None):
+        # Nor does srun, which only counts its tasks.
+        is_stated = (
+            fact.known and fact.span is not None and not (job.launcher == "srun" and name.startswith("parallel."))
+        )
+        if is_stated or not run.sheet[name].known or run.sheet[name].span is None:
             run.sheet[name] = fact
     machine = narrow_machine(machine, run, job.files.folder, final=final)
     place_run(run, machine)

@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 from dataclasses import replace
 
 from preflight.catalog.mps import usual_working_set
@@ -10,7 +9,7 @@ from preflight.core.fact import Fact, assume, derive, restate
 from preflight.core.machine import Machine, Mount, best_device
 from preflight.core.run import Run
 from preflight.launch.files import Folder
-from preflight.machine.visible import VISIBLE_DEVICES, visible_gpus
+from preflight.machine.visible import listed_count, visible_gpus
 
 
 def narrow_machine(whole: Machine, run: Run, folder: Folder, *, final: bool) -> Machine:
@@ -18,6 +17,8 @@ def narrow_machine(whole: Machine, run: Run, folder: Folder, *, final: bool) -> 
     _limit(machine, run)
     if folder.volumes is not None:
         machine.mounts = _container_mounts(whole, folder)
+        if best_device(machine.gpus.get(())) == "mps":
+            machine.gpus = Fact.unknown(reason="a container on a Mac runs in a virtual machine")
     machine.final, machine.all_gpus = final, machine.gpus
     machine.gpus = visible_gpus(machine.gpus, run.env)
     index, cards = run.hardware.index, machine.gpus.get(())
@@ -80,17 +81,9 @@ def place_run(run: Run, machine: Machine) -> None:
         fill("parallel.gpus", Fact(1, "default"))
     elif run.hardware.index.known:  # though some trainers write cuda:0 and spread out anyway
         fill("parallel.gpus", assume(1, f"{run.hardware.index.spelling} names one GPU"))
-    elif each := len(machine.gpus.get(())) or _listed_gpus(run):
+    elif each := len(machine.gpus.get(())) or listed_count(run.env).get(run.job.gpus.get(0)):
         is_firm = parallel.nodes.firm and not parallel.processes.span
         total = Fact(each * parallel.nodes.get(1), "default")
         fill("parallel.gpus", total if is_firm else total.assumed("all that the job can see"))
     else:
         fill("parallel.gpus", Fact.unknown("machine.gpus"))
-
-
-def _listed_gpus(run: Run) -> int:
-    """On a machine that we do not know, what the job asks for or lets itself see. 0 when it does not say."""
-    visible = run.env.get(VISIBLE_DEVICES)
-    if visible.span and re.fullmatch(r"\d+(,\d+)*", listed := visible.get(None) or ""):
-        return listed.count(",") + 1
-    return run.job.gpus.get(0)

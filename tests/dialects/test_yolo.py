@@ -153,5 +153,6 @@ def test_the_yolov5_classifier_does_not_accumulate():
 
 
 def test_the_flags_of_yolov5_validation_are_no_training():
-    found = recognise(flags(weights="yolov5s.pt", data="coco.yaml", img="640", batch="32", conf="0.001"))
-    assert found is None
+    given = "--weights yolov5s.pt --data coco.yaml --img 640 --batch 32"
+    assert shown(write("a.sh", f"python val.py {given}"))["dialect"] == "none"
+    assert shown(write("a.sh", f"python train.py {given}"))["dialect"] == "yolov5"

@@ -30,7 +30,7 @@ def fires(rule, side):
         subjects = {Trial: Trial(**tomli.loads(files["trial.toml"])), Run: Run("generic", Environment())}
         return bool(list(rule.function(*(subjects[kind] for kind in rule.parameters))))
     for name, text in files.items():
-        write(name, text)
+        write(name, text.replace("^M", "\r"))
     (command,) = re.findall(r"(?m)^    preflight (.*)$", rule.page)
     answer = as_json(*shlex.split(command))
     assert rule.name not in [item["rule"] for item in answer["not_checked"]]

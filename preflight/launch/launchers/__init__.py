@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+from preflight.core.fact import Fact
 from preflight.launch.context import Launch
 from preflight.launch.launchers import distributed, frameworks, remote, slurm, wrappers
 from preflight.launch.launchers.step import Command, Launcher, Script, Step, base_name
@@ -97,6 +98,7 @@ def submitted(launch: Launch) -> Step:
         launch.context, elsewhere=launch.context.elsewhere or name, host=None, own_packages=True, python=""
     )
     context = replace(context, unseen_exports=f"{name} may set it", launcher="")
+    context = context.stating({"job.started_once": Fact.unknown()})
     if after and any(word.text in ("&&", ";") for word in words[after:]):  # it hands the rest to a shell
         return Script(joined(words[after:]), (), context)
     return Command(words[start:], context)
@@ -104,6 +106,7 @@ def submitted(launch: Launch) -> Step:
 
 def _after_unknown(command: Command) -> Step:
     """`$LAUNCHER train.py`, or `$PYTHON -m torch.distributed.run`."""
+    command = replace(command, context=command.context.stating({"job.started_once": Fact.unknown()}))
     for at, word in enumerate(command.words[1:], 1):
         name = base_name(word)
         if name in _LAUNCHERS or PYTHON.fullmatch(name):

@@ -3,12 +3,14 @@
 import re
 from dataclasses import replace
 from itertools import pairwise
+from typing import Any
 
 from preflight.core.fact import Fact, restate
-from preflight.core.values import count
+from preflight.core.values import Parser, count, whole
 from preflight.launch.context import Context
 from preflight.launch.launchers.step import Command, Options, Step, read_options, word_fact
 from preflight.launch.launchers.wrappers import python_module, python_script
+from preflight.launch.rendezvous import torchrun_rendezvous
 from preflight.launch.words import Word
 from preflight.machine.visible import VISIBLE_DEVICES
 
@@ -34,18 +36,25 @@ def started_by(launcher: str, context: Context, processes: Fact[int] | None, nod
 def torchrun_context(options: Options, context: Context, default: Fact[int] | None) -> Context:
     """`default` is the process count where none is given."""
 
-    def given(name: str, otherwise: Fact[int] | None) -> Fact[int] | None:
-        shortened = " ".join(name[:length] for length in range(3, len(name) + 1))  # as argparse allows
-        if (fact := options.fact(shortened, _fixed_count)) is not None:
+    def given(name: str, parse: Parser[Any]) -> Fact[Any] | None:
+        least = 3 if name.startswith(("npr", "nno")) else len(name)  # argparse takes the start of a name
+        if (fact := options.fact(" ".join(name[:end] for end in range(least, len(name) + 1)), parse)) is not None:
             return fact
         if options.unseen:
-            return word_fact(options.unseen, f"--{name}", count)
+            return word_fact(options.unseen, f"--{name}", parse)
         variable = f"PET_{name.upper()}"
         word = context.variable(variable, context.commands[-1])
-        return word_fact(word, variable, _fixed_count) if word else otherwise
+        return word_fact(word, variable, parse) if word else None
 
-    nodes = given("nnodes", Fact(1, "default", key="--nnodes"))
-    return started_by("torchrun", context, given("nproc_per_node", default), nodes)
+    processes, nodes = given("nproc_per_node", _fixed_count), given("nnodes", _fixed_count)
+    context = started_by(
+        "torchrun",
+        context,
+        default if processes is None else processes,
+        Fact(1, "default", key="--nnodes") if nodes is None else nodes,
+    )
+    alone = next((Fact("localhost", "written", flag.span, "--standalone") for flag in options.all("standalone")), None)
+    return context.stating(torchrun_rendezvous(given, alone))
 
 
 def torchrun(command: Command) -> Step:
@@ -82,6 +91,10 @@ def deepspeed(command: Command) -> Step:
         processes = word_fact(visible, VISIBLE_DEVICES, lambda text: str(text).count(",") + 1) if visible.text else None
     if nodes is None and (unseen := options.word("H hostfile") or options.unseen):
         nodes = replace(Fact.unknown(reason="the host file lists the nodes"), span=unseen.place)
+    port = options.fact("master_port", whole)
+    if port is None and not options.unseen:
+        port = Fact(29500, "default", key="--master_port")
+    context = context.stating({"job.port": port})
     return _script(command, options, started_by("deepspeed", context, processes, nodes))
 
 
@@ -103,6 +116,7 @@ def mpirun(command: Command) -> Step:
         if flag.text == "-x" and "=" in value.text:
             name = value.text.partition("=")[0]
             context = context.exporting({name: value.cut(len(name) + 1)})
+    context = context.stating({"job.started_once": Fact.unknown()})
     return command.then(words[start:], started_by("mpirun", context, processes, None))
 
 

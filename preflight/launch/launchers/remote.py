@@ -32,6 +32,7 @@ def ssh(command: Command) -> Step:
         host=host.text.rpartition("@")[2] if host.known else None,
         unseen_exports=f"the login on {host.shown} may set it",
     )
+    context = context.stating({"job.started_once": Fact.unknown()})
     detached = command.detached or before.has("f") or after.has("f")
     if command.stdin and re.fullmatch(r"((/usr)?/bin/)?(ba)?sh( -\w+)*|", " ".join(word.text for word in after.rest)):
         return Script(command.stdin, (), context, detached=detached)

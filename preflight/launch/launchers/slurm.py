@@ -32,6 +32,7 @@ _VARIABLES = {
     "SLURM_NTASKS_PER_NODE": "job.tasks",
     "SLURM_GPUS_ON_NODE": "job.gpus",
 }
+_RANKS = ("SLURM_PROCID", "SLURM_NODEID", "SLURM_LOCALID")
 _REPEATED = {
     "SLURM_CPUS_PER_TASK": "c cpus_per_task",
     "SLURM_GPUS_PER_NODE": "gpus_per_node",
@@ -62,10 +63,14 @@ def srun(command: Command) -> Step:
         facts = _facts(step)
         context = _with_exports(replace(context, host=None), options)
         # The job's nodes stay what they were, whatever share of them this step takes.
+        share, all_nodes = facts["job.nodes"], context.facts.get("job.nodes")
+        covers_job = share is not None and all_nodes is not None and share.get(0) == all_nodes.get(-1)
         context = context.stating({name: fact for name, fact in facts.items() if name != "job.nodes"})
     else:
-        facts = _facts(options)
+        facts, covers_job = _facts(options), True
         context = _allocated(replace(context, elsewhere="srun"), options)
+    context = context.stating({"job.started_once": Fact(False, "derived") if covers_job else Fact.unknown()})
+    context = context.exporting(dict.fromkeys(_RANKS, Word.unknown(command.words[0].span)))
     if options.has("container_image container"):
         context = replace(context, own_packages=True)
     tasks = facts["job.tasks"]
@@ -78,9 +83,15 @@ def batch_context(text: Word, context: Context, given: Options | None) -> Contex
     """The context of a script that is submitted, or that is checked by itself and has directives."""
     flags = [flag for line in _directives(text) for flag in read_options(line, switches=f"{_SWITCHES} W wait").flags]
     if given is None:
-        return _allocated(context, Options(tuple(flags))) if flags else context
-    context = replace(context, elsewhere="sbatch", alongside=())
-    return _allocated(context, Options((*flags, *given.flags), unseen=given.unseen))
+        if not flags:
+            return context
+        given = Options(())
+    else:
+        context = replace(context, elsewhere="sbatch", alongside=())
+    context = _allocated(context, Options((*flags, *given.flags), unseen=given.unseen))
+    first = Word.of("0", text.locate(0, 1))
+    context = context.exporting(dict.fromkeys(_RANKS, first)).stating({"job.started_once": Fact(True, "derived")})
+    return replace(context, shell="")  # SLURM runs a copy under another name
 
 
 def _directives(text: Word) -> Iterator[list[Word]]:

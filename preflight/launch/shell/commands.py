@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from preflight.core.script import Command
 from preflight.launch.shell.assignment import DECLARING, assign, declare, is_assignment
 from preflight.launch.shell.builtins import BUILTINS
 from preflight.launch.shell.conditions import test
@@ -24,16 +25,19 @@ _ENTERS_ENVIRONMENT = re.compile(r"(conda|mamba|micromamba|pyenv|spack) (activat
 def run_command(shell: "Shell", command: Simple) -> float:
     count = next((index for index, raw in enumerate(command.words) if not is_assignment(shell, raw)), None)
     if count is None:
+        _record(shell, command, command.words, ())
         for raw in command.words:
             assign(shell, raw)
         return YES
     prefixes, (first, *rest) = command.words[:count], command.words[count:]
     name = shell.text.text[first.start : first.end]
     if name in DECLARING:
+        _record(shell, command, prefixes, [shell.whole(first)])
         return declare(shell, name, rest)
     if name == "[[":
         return test([shell.whole(raw) for raw in rest[:-1]], patterns=True)
     words = [word for raw in (first, *rest) for word in shell.fields(raw)]
+    _record(shell, command, prefixes, words)
     stdin = shell.whole(command.input) if command.input else None
     hidden = _set_for_now(shell, prefixes)
     chance = _run(shell, command, words, stdin) if words else YES
@@ -48,6 +52,16 @@ def restore(shell: "Shell", hidden: dict[str, Variable | None]) -> None:
         shell.state.variables.pop(name, None)
         if variable is not None:
             shell.state.variables[name] = variable
+
+
+def _record(shell: "Shell", command: Simple, assignments: Sequence[RawWord], words: Sequence[Word]) -> None:
+    if (place := shell.place(command)) not in shell.trace.commands:
+        text = shell.text.text
+        assigned = tuple(
+            (re.split(r"\W", text[raw.start : raw.end], maxsplit=1)[0], shell.place(raw)) for raw in assignments
+        )
+        texts, places = tuple(word.shown for word in words), tuple(word.span for word in words)
+        shell.trace.commands[place] = Command(place, texts, places, assigned, shell.state.context.shell)
 
 
 def _set_for_now(shell: "Shell", prefixes: Sequence[RawWord]) -> dict[str, Variable | None]:

@@ -128,6 +128,8 @@ class Shell(Expander):
         self.state, self._left = outer.copy(), []
         self.state.context = replace(outer.context, alongside=(*outer.context.alongside, *outer.jobs))
         self.state.jobs = ()
+        if statement.in_background:
+            self.state.context = self.state.context.among_others()
         chance = self.run(statement.body)
         outer.jobs += tuple(self.trace.launches[started:]) if statement.in_background else self.state.jobs
         outer.context = replace(outer.context, written=self.state.context.written)

@@ -18,6 +18,7 @@ _OPERATOR = re.compile(r":?[-=+?]|##?|%%?|/[/#%]?|\^\^?|,,?|:")
 # A scheduler or a cluster sets these, so a default beside one is only what happens without it.
 _SET_BY_OTHERS = re.compile(
     r"(SLURM|PBS|LSB|OMPI|PMI|PET|SM|ARNOLD|MLP|BEAKER|SKYPILOT|PAI|VC|AZ|AWS)_\w+|(LOCAL_)?(WORLD_SIZE|RANK)|NODE_RANK"
+    r"|MASTER_(ADDR|PORT)"
 )
 _SHELLS_OWN = (
     "RANDOM",
@@ -68,6 +69,7 @@ def expand_parameter(shell: "Expander", part: Part) -> list[Word]:
         words = _with_default(shell, name, words, sign, end, place)
     elif words is None:
         words = [Word.unknown(place, NOT_SET, is_open=is_list)]
+        shell.trace.unset[place] = name
     elif sign:
         words = _edited(shell, words, sign, end, place, first=int(name in "@*") if is_list else None)
     if prefix == "#" or name == "#":

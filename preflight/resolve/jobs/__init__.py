@@ -102,6 +102,7 @@ def without_config(context: Context) -> Reading:
 
 
 def _job(context: Context, files: Files, code: EntryCode | None, program: str, *, here: bool) -> Job:
+    context = context.among_others() if context.alongside else context
     is_accelerated = context.launcher == "accelerate"
     accelerate = read_accelerate(context, files, here=here) if is_accelerated else Accelerate()
     if accelerate.gpu_ids:

@@ -10,7 +10,8 @@ from preflight.launch.flags import Flag
 _TRAINS = re.compile(r"train(?!ed)|fine[-_]?tun|distill|(?<![a-z])(sft|dpo|grpo|ppo|rlhf|kto|orpo|fit)(?![a-z])")
 # These often get the trainer's flags, learning rate and all, since they share its parser.
 _USES_A_MODEL = re.compile(
-    r"(?<![a-z])(eval|infer|generat|predict|tests?(?![a-z])|serv|deploy|export|merge|conver[ts]|val(id|\b)|detect\b)"
+    r"(?<![a-z])(eval|infer|generat|predict|tests?(?![a-z])|serv|deploy|export|merge|conver[ts]|val(id|(?![a-z]))|detect\b"
+    r"|reconstruct)"
 )
 _HANDLES_FILES = re.compile(
     r"(?<![a-z])(preproc|prepar|tokeniz|tok(?![a-z])|spm|download|upload|demo|chat|bench|sampl|decod|recogni[zs]e"

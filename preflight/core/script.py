@@ -1,0 +1,28 @@
+"""A launch script as it was followed, with the scripts that it sources or starts."""
+
+from dataclasses import dataclass
+
+from preflight.core.span import Source, Span
+
+
+@dataclass(frozen=True, eq=False)
+class Command:
+    """A simple command that the shell would reach. One in a loop is here once, as on its first turn."""
+
+    span: Span
+    words: tuple[str, ...]  # expanded, with what is unknown as it was written; none if it only assigns
+    places: tuple[Span, ...]  # one for each word
+    assigned: tuple[tuple[str, Span], ...]  # the variables that stand before the words
+    shell: str  # what its shell was started with: a file's name, or the text after `-c`
+
+
+@dataclass(frozen=True, eq=False)
+class Script:
+    sources: tuple[Source, ...]
+    commands: tuple[Command, ...]  # in the order in which they are reached
+    runs: tuple[Span, ...]  # the commands that lead to a training run
+    unset: tuple[tuple[str, Span], ...]  # the uses, without a default, of variables that nothing sets
+    abandoned: tuple[Span, ...]  # the runs that are still in the background when their batch job ends
+
+    def trains_at(self, command: Command) -> bool:
+        return any(run.holds(command.span) for run in self.runs)

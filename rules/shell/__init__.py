@@ -1,0 +1,1 @@
+"""Scripts that do not start what they seem to."""

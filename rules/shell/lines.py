@@ -1,0 +1,187 @@
+"""Commands that end, or go on, where they were not meant to."""
+
+import re
+from itertools import pairwise
+
+from preflight import Finding, Findings, Machine, Script, rule
+from preflight.core.fix import Fix, ReplaceText
+from preflight.core.script import Command
+from preflight.core.span import Span
+
+_ARGUMENT = re.compile(r"--?[A-Za-z]|[+~]*[\w/]+(\.\w+)+=|[+~]+\w+=")
+_BETWEEN = re.compile(r"(?:\s|\\|#[^\n]*)*")
+_AFTER_BACKSLASH = re.compile(r"(?m)(?<!\\)\\([ \t]+|(?=#))(#[^\r\n]*)?(?=\r?$)")
+_COMMENT_LINE = re.compile(r"\\\r?\n[ \t]*(#[^\r\n]*)")
+_BLANK_LINE = re.compile(r"(\\)\r?\n[ \t]*\r?\n")
+_IN_COMMENT = re.compile(r"\A[ \t]*(#[^\r\n]*\\)[ \t]*\r?\n")
+_OWN_LINE = re.compile(r"python[\d.]*|torchrun|deepspeed|accelerate|echo|export|sleep|bash|wait|done|fi")
+_NEEDS_PLAIN_ENDS = re.compile(r"(?m)(\\|^#SBATCH.*|\b(then|do|in|fi|done)|\{)\r$")
+
+
+def _within(span: Span, match: re.Match[str], group: int = 0) -> Span:
+    return Span(span.source, span.start + match.start(group), span.start + match.end(group))
+
+
+def _cut(earlier: Command, later: Command) -> tuple[str, Span, Fix | None] | None:
+    """Why a command ends before the arguments on a later line, where, and what would mend it."""
+    source, start, end = earlier.span.source, earlier.span.start, earlier.span.end
+    if later.span.source is not source or later.span.line == source.position(end)[0] or later.span.start < end:
+        return None
+    gap, both = Span(source, end, later.span.start), Span(source, start, later.span.start)
+    if not _BETWEEN.fullmatch(gap.text):
+        return None
+    is_argument = _ARGUMENT.match(later.span.text)
+    # `epochs=10` on a line of its own is a valid assignment, so only a backslash shows that it was meant otherwise.
+    if not is_argument and (later.words or later.span.column == 1 or not later.span.text[0].islower()):
+        return None
+    if match := _AFTER_BACKSLASH.search(both.text):
+        place = _within(both, match)
+        cause = f"a {'comment' if match[2] else 'space'} follows the backslash"
+        return cause, place, None if match[2] else Fix(ReplaceText(place, "\\"), safe=False)
+    if match := _COMMENT_LINE.search(gap.text):
+        return "a comment line ends the command, backslash or not", _within(gap, match, 1), None
+    if match := _BLANK_LINE.search(gap.text):
+        return "an empty line follows the backslash", _within(gap, match, 1), None
+    if match := _IN_COMMENT.search(gap.text):
+        return "the backslash is inside a comment", _within(gap, match, 1), None
+    if not is_argument:
+        return None
+    fix = (
+        Fix(ReplaceText(Span(source, end, end), " \\"), safe=False) if re.fullmatch(r"\r?\n[ \t]*", gap.text) else None
+    )
+    return "this line has no backslash", Span(source, end - 1, end), fix
+
+
+@rule("error")
+def broken_continuation(script: Script) -> Findings:
+    """The command ends early, so the trainer starts without the arguments below, which run as another command.
+
+    A backslash continues a command only as the very last character of its line. A comment, a blank line or a space
+    after it ends the command. To keep notes among the flags, hold them in an array.
+
+    Example, bad (-) and good (+):
+
+    ```diff train.sh
+      python train.py \\
+    -   --batch_size 64 \\  # was 32
+    +   --batch_size 64 \\
+        --lr 2e-4
+    ```
+
+        preflight check train.sh --target none
+
+    Sources:
+    - The Bash manual, "Escape Character" and "Comments".
+    """
+    for earlier, later in pairwise(script.commands):
+        # With all its flags cut off, a trainer may be known only by those that follow.
+        is_launch = script.trains_at(earlier) or any(word.endswith(".py") for word in earlier.words)
+        if is_launch and (cut := _cut(earlier, later)):
+            cause, place, fix = cut
+            yield Finding(
+                f"{cause}, so `{later.span.text.split()[0][:40]}` and what follows are not passed on",
+                at=[place, later.span],
+                help="end every line but the last with a backslash, with no comment or blank line between them",
+                fix=fix,
+                severity=None if script.trains_at(earlier) else "warning",
+            )
+
+
+@rule("warning")
+def stray_backslash(script: Script) -> Findings:
+    """After a command's last argument, a backslash hands the trainer the next line, or a space, as more arguments.
+
+    Most argument parsers refuse them, and the command on that next line never runs.
+
+    Example, bad (-) and good (+):
+
+    ```diff train.sh
+      python train.py \\
+    -   --lr 2e-4 --batch_size 64 \\
+    +   --lr 2e-4 --batch_size 64
+      echo finished
+    ```
+
+        preflight check train.sh --target none
+
+    Sources:
+    - The Bash manual, "Escape Character".
+    """
+    commands = script.commands
+    for command, following in zip(commands, (*commands[1:], None), strict=False):
+        if not script.trains_at(command) or (following and _cut(command, following)):
+            continue
+        seen_program = False
+        for word, place in zip(command.words, command.places, strict=True):
+            if word == " " and place.text == "\\ ":
+                yield Finding("the backslash and the space after it are an argument", at=[place], help="remove them")
+            elif seen_program and place.column == 1 and _OWN_LINE.fullmatch(word):
+                advice = "remove the backslash from the line above"
+                yield Finding(f"`{word}` is passed to the trainer, and not run", at=[place], help=advice)
+                break
+            seen_program = word != "--" and (seen_program or word.endswith(".py"))
+
+
+@rule("error")
+def crlf_line_endings(script: Script, machine: Machine) -> Findings:
+    """A shell keeps the carriage return of a Windows line ending, which breaks continued commands and values.
+
+    sbatch refuses such a script outright. It is only a warning when no line depends on how it ends.
+
+    Example, bad (-) and good (+), where ^M is the carriage return:
+
+    ```diff train.sh
+    - python train.py \\^M
+    + python train.py \\
+        --lr 2e-4 --batch_size 64
+    ```
+
+        preflight check train.sh --target none
+
+    Sources:
+    - The Bash manual, "Escape Character"; sbatch: "Batch script contains DOS line breaks".
+    """
+    if machine.os.get("") == "windows":  # where git writes them on checkout, and Git Bash copes
+        return
+    for source in script.sources:
+        ends = [Span(source, match.start(), match.start() + 1) for match in re.finditer("\r\n", source.text)]
+        if ends:
+            breaking = _NEEDS_PLAIN_ENDS.search(source.text)
+            end = breaking.end() - 1 if breaking else ends[0].start
+            yield Finding(
+                "the script has Windows line endings",
+                at=[Span(source, source.line_start(source.position(end)[0]), end)],
+                help="save it with LF endings; `*.sh text eol=lf` in .gitattributes keeps it so",
+                fix=Fix(*(ReplaceText(end, "") for end in ends), safe=True),
+                severity=None if breaking and script.runs else "warning",
+            )
+
+
+@rule("warning")
+def typographic_character(script: Script) -> Findings:
+    """A dash, quote or space that was pasted from a document is not the one that the shell and the trainer know.
+
+    Example, bad (-) and good (+):
+
+    ```diff train.sh
+    - python train.py --lr 2e-4 \N{EN DASH}batch_size 64
+    + python train.py --lr 2e-4 --batch_size 64
+    ```
+
+        preflight check train.sh --target none
+
+    Sources:
+    - The Bash manual, "Quoting" and "Definitions": only a space and a tab are blanks.
+    """
+    for command in filter(script.trains_at, script.commands):
+        for place in dict.fromkeys(command.places):
+            for pattern, name, plain in _TYPOGRAPHIC:
+                if pattern.search(place.text):
+                    yield Finding(f"this argument holds {name}", at=[place], help=f"type {plain} in its place")
+
+
+_TYPOGRAPHIC = (
+    (re.compile("^-?[\u2010-\u2015\u2212]+-?[A-Za-z]"), "a long dash", "two hyphens"),
+    (re.compile("^([\\w.-]+=)?[\u2018\u2019\u201c\u201d]"), "a curly quote", "a straight quote"),
+    (re.compile("^[^'\"]*[\u00a0\u200b\u3000]"), "a space that the shell does not split at", "a plain space"),
+)

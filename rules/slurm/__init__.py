@@ -1,0 +1,1 @@
+"""Batch jobs whose request and whose command do not go together."""
