@@ -27,7 +27,7 @@ def more_ranks_than_gpus(run: Run, machine: Machine) -> Findings:
     + torchrun --nproc_per_node 2 train.py --lr 2e-4
     ```
 
-        preflight check train.sh --target none
+        preflight check train.sh --target 4xA100
 
     Sources:
     - PyTorch, `torch/distributed/run.py`: LOCAL_RANK counts the processes of a node from 0.

@@ -7,10 +7,11 @@ from pathlib import Path
 import pytest
 
 import preflight
-from helpers import FIXTURES, ROOT, as_json, cli, findings, write
+from helpers import FIXTURES, ROOT, as_json, cli, facts, findings, write
 from preflight.core.run import run_fact_names
+from preflight.dialects import DIALECTS
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def block(page, language):
@@ -50,6 +51,14 @@ def test_the_python_example(capsys):
     with pytest.raises(SystemExit):
         exec(block("docs/commands.md", "python"), {"preflight": preflight})
     assert "warning batch-in-tokens config.toml 11" in capsys.readouterr().out
+
+
+def test_the_example_dialect(monkeypatch):
+    module = {}
+    exec(block("docs/frameworks.md", "python"), module)
+    monkeypatch.setitem(DIALECTS, "acme", module["DIALECT"])
+    found = facts(write("a.sh", "python -m acme.train --solver.old_rows 2"))
+    assert (found["optim.lr"], found["batch.micro"], found["precision.compute"]) == (3e-4, 2, "bf16")
 
 
 def test_every_fact_is_listed():

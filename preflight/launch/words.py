@@ -76,7 +76,8 @@ class Word:
             if at < end and start < at + len(piece.text):
                 pieces.append(piece.cut(max(0, start - at), min(len(piece.text), end - at)))
             at += len(piece.text)
-        return Word(tuple(pieces), self.span)
+        is_written_here = len(pieces) == 1 and self.span.holds(pieces[0].span)
+        return Word(tuple(pieces), pieces[0].span if is_written_here else self.span)
 
     def locate(self, start: int, end: int) -> Span:
         """Where a stretch of the text was written. One that draws on variables is placed at its first piece."""

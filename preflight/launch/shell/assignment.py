@@ -72,9 +72,6 @@ def _assign_word(shell: Expander, word: Word, elements: Sequence[RawWord] | None
         state.variables[name] = replace(old, items={}, complete=False)
         return name
     value = word.cut(match.end())
-    # A value in one piece is pointed at by itself, and any other by its whole assignment.
-    if len(value.pieces) == 1 and word.span.holds(value.pieces[0].span):
-        value = replace(value, span=value.pieces[0].span)
     state.assign(name, joined([old.items[key], value], "") if adds and key in old.items else value, key)
     return name
 
