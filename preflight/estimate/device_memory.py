@@ -41,17 +41,17 @@ def estimate_memory(run: Run, machine: Machine, overheads: Overheads = constants
         with watch_assumptions():
             return _gpus_that_fit(run, machine, overheads)
 
-    if (
-        estimate.verdict == "tight"
-        and _is_sharding_open(run)
-        and after({"parallel.sharding": "full"}).verdict == "fits"
-    ):
+    if estimate.verdict == "tight" and (launched := _if_sharded(run)) and after(launched).verdict != "tight":
         estimate = replace(estimate, needs="parallel.sharding")
     return Fact(replace(estimate, find_remedies=find_remedies, find_gpus=find_gpus), "derived")
 
 
-def _is_sharding_open(run: Run) -> bool:
-    return run.parallel.gpus.get(1) > 1 and not run.parallel.sharding.known
+def _if_sharded(run: Run) -> dict[str, object]:
+    """What a launcher that we were not shown may set. One that shards nearly always sets mixed precision too."""
+    if run.parallel.gpus.get(1) == 1 or run.parallel.sharding.known:
+        return {}
+    mixed = {} if run.precision.compute.firm else {"precision.compute": "bf16"}
+    return {"parallel.sharding": "full", **mixed}
 
 
 def _footprint(run: Run, machine: Machine, overheads: Overheads) -> Footprint:

@@ -18,7 +18,7 @@ from preflight.dryrun import supervisor
 from preflight.dryrun.planning import Limits, prepare
 from preflight.dryrun.trial import summarise
 from preflight.engine.api import entries
-from preflight.engine.workspace import Options
+from preflight.engine.workspace import Options, Workspace
 
 TINY = str(FIXTURES / "tiny/tiny.toml")
 
@@ -29,7 +29,7 @@ def sets(**facts):
 
 @pytest.fixture
 def plan():
-    (entry,) = entries([TINY], Options(), [])
+    ((entry,),) = entries([TINY], Workspace(Options()), [])
     return prepare(entry.run, entry.machine, Limits()).plan
 
 

@@ -14,14 +14,14 @@ from preflight.dryrun.standin import device
 from preflight.dryrun.standin.attention import Backend
 from preflight.dryrun.standin.train import Trainer
 from preflight.engine.api import entries
-from preflight.engine.workspace import Options
+from preflight.engine.workspace import Options, Workspace
 
 TINY = str(FIXTURES / "tiny/tiny.toml")
 HOST = 'memory = "64 GiB"\n'
 
 
 def prepared(facts, config=TINY, machine=HOST + "gpus = []", **limits):
-    (entry,) = entries([config], Options(target=write("host.toml", machine), facts=facts), [])
+    ((entry,),) = entries([config], Workspace(Options(target=write("host.toml", machine), facts=facts)), [])
     return prepare(entry.run, entry.machine, Limits(**limits)), entry.run
 
 
@@ -78,7 +78,9 @@ def test_on_a_mac_the_cap_is_below_the_ram_and_never_above_the_users(monkeypatch
     assert prepared(facts, machine=mac)[0].plan.memory_cap < 33 * GIB
     assert prepared(facts, machine=mac, memory=GIB)[0].plan.memory_cap == GIB
     env = write("a.env", "PYTORCH_MPS_HIGH_WATERMARK_RATIO=0.25")
-    (entry,) = entries([TINY, env], Options(target=write("m.toml", "working_set = '40 GiB'\n" + mac), facts=facts), [])
+    ((entry,),) = entries(
+        [TINY, env], Workspace(Options(target=write("m.toml", "working_set = '40 GiB'\n" + mac), facts=facts)), []
+    )
     assert prepare(entry.run, entry.machine, Limits()).plan.memory_cap == 10 * GIB
 
 

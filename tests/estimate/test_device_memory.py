@@ -97,3 +97,20 @@ def test_on_a_mac_the_loaders_workers_share_the_pool():
     alone, loading = (estimate(config, "--set", f"data.workers={count}", target="M4 Max 128GB") for count in (0, 8))
     assert loading["device_bytes"] - alone["device_bytes"] == loading["parts"]["loader"] > 2 * GIB
     assert "loader" not in estimate(config, "--set", "data.workers=8", target="1xH100")["parts"]
+
+
+def test_a_launcher_that_shards_may_set_the_precision_too():
+    config = write(
+        "a.yaml", "model_name_or_path: allenai/OLMo-2-1124-7B\nper_device_train_batch_size: 1\nmax_seq_length: 4096"
+    )
+    assert estimate(config, target="8xH100")["needs"] == "parallel.sharding"
+    assert estimate(config, "--set", "precision.compute=fp32", target="8xH100")["needs"] is None
+
+
+def test_an_optimizer_that_is_only_assumed_to_be_fused_widens_the_upper_bound():
+    text = "model_name_or_path: meta-llama/Llama-2-7b-hf\ndtype: bf16\nper_device_train_batch_size: 1\nmax_length: 64\n"
+    assumed, written = (
+        estimate(write("a.yaml", text + more), target="none") for more in ("", "optim: adamw_torch_fused")
+    )
+    assert assumed["allocated_bytes"] == written["allocated_bytes"]
+    assert assumed["high_bytes"] > written["high_bytes"] + 8 * GIB
