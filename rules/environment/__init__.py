@@ -1,6 +1,6 @@
 """The variables that a job starts with."""
 
-from preflight import Environment, Fact, Run
+from preflight import Environment, Fact, Machine, Run
 from preflight.core.run import NO_DIALECT
 from preflight.sources.load import format_of
 
@@ -19,6 +19,7 @@ def bears_on_training(variable: Fact[str | None], run: Run) -> bool:
     return run.dialect != NO_DIALECT or (variable.span is not None and format_of(variable.span.source.name) == "env")
 
 
-def may_use_cuda(run: Run) -> bool:
+def may_use_cuda(run: Run, machine: Machine) -> bool:
+    """A job that names no device, and is only checked on a Mac, may be meant for another machine."""
     device = run.hardware.device
-    return not device.firm or device.value == "cuda"
+    return not device.firm or device.value == "cuda" or (device.origin == "derived" and not machine.final)

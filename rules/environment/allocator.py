@@ -34,7 +34,7 @@ def allocator_setting_refused(env: Environment, run: Run, machine: Machine) -> F
     - PyTorch, `c10/core/AllocatorConfig.cpp` and `c10/cuda/CUDAAllocatorConfig.cpp`.
     """
     torch = machine.packages.release("torch")
-    if not may_use_cuda(run) or (name := _read_name(env, torch)) is None:
+    if not may_use_cuda(run, machine) or (name := _read_name(env, torch)) is None:
         return
     variable = env.get(name)
     text = variable.value or ""
@@ -74,7 +74,7 @@ def allocator_setting_ignored(env: Environment, run: Run, machine: Machine) -> F
     - https://github.com/huggingface/trl/pull/5794
     """
     new, old = env.get(NEW_NAME), env.get(CUDA_NAME)
-    if not may_use_cuda(run) or not (text := value_of(new)) or not old.known:
+    if not may_use_cuda(run, machine) or not (text := value_of(new)) or not old.known:
         return
     if (winner := value_of(old)) is not None:
         if not set(entries(text) or ()) <= set(entries(winner) or ()):

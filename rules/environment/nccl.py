@@ -40,7 +40,7 @@ def nccl_transport_disabled(env: Environment, run: Run, machine: Machine) -> Fin
     Sources:
     - https://github.com/scottclowe/pytorch-experiment-template/issues/11
     """
-    if not may_use_cuda(run):
+    if not may_use_cuda(run, machine):
         return
     nodes = run.parallel.nodes
     by_socket = (value_of(env.get("NCCL_NET")) or "").lower() == "socket"
@@ -66,7 +66,7 @@ def nccl_transport_disabled(env: Environment, run: Run, machine: Machine) -> Fin
 
 
 @rule("error")
-def nccl_interface_is_local(env: Environment, run: Run) -> Findings:
+def nccl_interface_is_local(env: Environment, run: Run, machine: Machine) -> Findings:
     """The loopback and Docker interfaces reach no other node, so the ranks never connect and the job times out.
 
     Example, bad (-) and good (+):
@@ -86,7 +86,7 @@ def nccl_interface_is_local(env: Environment, run: Run) -> Findings:
     for name in ("NCCL_SOCKET_IFNAME", "GLOO_SOCKET_IFNAME"):
         variable = env.get(name)
         if (local := re.fullmatch(r"=?(lo0?|docker0?)", value_of(variable) or "")) and nodes.get(1) > 1:
-            is_certain = name.startswith("NCCL") and local[1] == "lo" and nodes.span and may_use_cuda(run)
+            is_certain = name.startswith("NCCL") and local[1] == "lo" and nodes.span and may_use_cuda(run, machine)
             yield Finding(
                 f"{name} is {local[1]}, but the job spans {plural(nodes.value, 'node')}",
                 at=[variable, nodes],
@@ -118,7 +118,11 @@ def rtx_40_peer_to_peer(run: Run, machine: Machine) -> Findings:
     - accelerate, `state.py`, and `check_cuda_p2p_ib_support` in `utils/environment.py`.
     """
     launcher, accelerate = run.job.launcher.get(""), machine.packages.release("accelerate")
-    if run.dialect not in ("hf", "llamafactory", "axolotl") or launcher == "accelerate" or not may_use_cuda(run):
+    if (
+        run.dialect not in ("hf", "llamafactory", "axolotl")
+        or launcher == "accelerate"
+        or not may_use_cuda(run, machine)
+    ):
         return
     cards = machine.gpus.get(())
     if len(cards) < 2 or "RTX 40" not in cards[0].name or "Ada" in cards[0].name or (accelerate or (1,)) < (0, 25):

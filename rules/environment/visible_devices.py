@@ -3,6 +3,7 @@
 import re
 
 from preflight import Environment, Finding, Findings, Fix, Machine, Run, SetValue, rule
+from preflight.core.fact import UnknownFactError
 from preflight.core.run import NO_DIALECT
 from preflight.core.units import plural
 from preflight.machine.visible import VISIBLE_DEVICES, listed_indices
@@ -89,6 +90,8 @@ def visible_device_absent(env: Environment, run: Run, machine: Machine) -> Findi
     if not (is_emptied or _INDICES.fullmatch(text)):
         return
     cards = [card for card in machine.all_gpus.value if card.device == "cuda"]
+    if not cards and not machine.final:
+        raise UnknownFactError("machine.gpus")
     absent = [index for index in _indices(text) if index >= len(cards)]
     left = len(listed_indices(text, len(cards)))
     is_reported = not left and machine.final and device.firm and device.value == "cuda"  # by `device-missing`

@@ -57,7 +57,7 @@ class Use(NamedTuple):
 
 
 _OPTIMIZER = r"optim|optimizer(_name|_type|\.(_component_|_target_|class_path|name|type))?"
-_LOGGER = r"report_to|log_with|logger(_name|(\.\w+)?\.(class_path|_target_|_component_))?"
+_LOGGER = r"report_to|(metric_)?logger(_name|(\.\w+)?\.(class_path|_target_|_component_))?"
 _LOGGING = (*ON_THE_TRAINER, "lightning", "litgpt", "torchtune")
 _COMPILING = (*ON_THE_TRAINER, "torchtune", "torchtitan", "prime", "generic")
 _BNB_OPTIMIZERS = r"bitsandbytes\..*|bnb\..*|paged_?\w+|(adamw?|lion|ademamix|rmsprop)(_bnb)?_?8bit|\w+_bnb(_32bit)?"
@@ -73,7 +73,8 @@ def _logger(title: str, packages: str, word: str) -> Spelling:
 
 SPELLINGS = (
     Spelling(COMPILE, r"(use_)?torch_compile|compile(_model|\.enable|\.model)?", obeyed_by=_COMPILING),
-    Spelling(LIGER, r"(use|enable)_liger(_kernel)?|liger_(rope|rms_norm|glu_activation|fused_linear_cross_entropy)"),
+    Spelling(LIGER, r"(use|enable)_liger(_kernel)?"),
+    Spelling(LIGER, "plugins", r".*\.ligerplugin", ("axolotl",), only=True),
     Spelling(UNSLOTH, "use_unsloth"),
     Spelling(TF32, "tf32", only=True),
     Spelling(FP8, r"converters", r".*(float8|\bmx).*", ("torchtitan",)),
@@ -157,9 +158,10 @@ def _flash(run: Run, backend: Fact[str]) -> Iterator[Use]:
 
 
 def _by_keys(run: Run) -> Iterator[Use]:
+    has_own_loop = "no_trainer" in run.job.program.get("")
     for framework, key, node in _leaves(run):
         for row in SPELLINGS:
-            is_obeyed = framework in row.obeyed_by
+            is_obeyed = framework in row.obeyed_by and not (framework == "hf" and has_own_loop)
             if (is_obeyed or not row.only) and re.fullmatch(rf"(.*\.)?({row.key})", key) and _holds(node, row.value):
                 yield Use(row.feature, node_fact(key, node, str), is_obeyed)
 

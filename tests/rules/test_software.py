@@ -167,6 +167,8 @@ def test_nccl_elsewhere(gpu, more):
         (HF + "optim: adamw_torch_8bit", {"bitsandbytes": ""}, None),
         (HF + "report_to: [tensorboard, wandb]", {"wandb": ""}, "error"),
         (HF + "report_to: tensorboard", {"tensorboard": "", "tensorboardX": "2.6"}, None),
+        (AXOLOTL + "plugins: [axolotl.integrations.liger.LigerPlugin]", {"liger_kernel": ""}, "error"),
+        (AXOLOTL + "liger_rope: true", {"liger_kernel": ""}, None),
         (HF + "report_to: all", {"wandb": ""}, None),
         (LIGHTNING + "  logger: [{class_path: lightning.pytorch.loggers.WandbLogger}]", {"wandb": ""}, "error"),
         (LIGHTNING + "  strategy: deepspeed_stage_2", {"deepspeed": ""}, "error"),
