@@ -125,7 +125,6 @@ def visible_devices_beyond_allocation(env: Environment, run: Run) -> Findings:
         preflight check job.sbatch --target none
 
     Sources:
-    - SLURM, `doc/html/gres.shtml`.
     - https://github.com/AMD-AGI/Hyperloom/pull/1582
     """
     variable, given = env.get(VISIBLE_DEVICES), run.job.gpus

@@ -56,7 +56,7 @@ def driver_too_old(run: Run, machine: Machine) -> Findings:
 
     Sources:
     - https://github.com/IEIT-Yuan/Yuan-2.0/issues/65
-    - NVIDIA, CUDA Compatibility: the table of minor version compatibility.
+    - https://docs.nvidia.com/deploy/cuda-compatibility/minor-version-compatibility.html
     """
     card = next((card for card in cuda_cards(run, machine) if card.vendor == "nvidia" and card.driver), None)
     if card is None or (build := _build(machine)) is None or build.kind != "cuda":
