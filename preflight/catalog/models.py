@@ -57,9 +57,11 @@ class Family:
 
 def find_family(name: str) -> Family | None:
     owner, model = split_name(name)
+    # Keys drop the points, so only the name tells that the 8 of Qwen3.8-27B is no part of its size.
+    size = r"([0126]-)?\d+[bm]" if re.search(r"\d[._]\d+b", model) else r"\d+[bm]"
     for key in _shortenings(_key(model[:_LONGEST_NAME])):
         for row in _families():
-            if re.fullmatch(row["name"].replace("SIZE", r"(\d+-)?\d+[bm]"), key):
+            if re.fullmatch(row["name"].replace("SIZE", size), key):
                 is_extended = re.search(r"-(\d+k|1m)\b", _key(model).removeprefix(key))
                 positions = int(row["positions"]) if row["positions"] and not is_extended else None
                 return Family(row["type"], positions, row["chat_format"], _is_trusted(owner, model, row["publisher"]))

@@ -7,7 +7,7 @@ from preflight.core import values
 from preflight.core.fix import Fix, SetValue
 from preflight_rules.model.loading import is_stock_program
 from preflight_rules.parallel.sharding import is_distributed, is_given
-from preflight_rules.trainer_keys import FRAMEWORKS
+from preflight_rules.trainer_keys import FRAMEWORKS, glance
 
 _OWN_WAYS = ("use_unsloth", "use_unsloth_gc", "ddp_static_graph", "activation_offloading")
 
@@ -100,7 +100,7 @@ def reentrant_checkpointing_with_ddp(run: Run, machine: Machine) -> Findings:
         return
     if keys.get("deepspeed", is_given).get(False) or any(keys.get(key, is_given).get(False) for key in _OWN_WAYS):
         return
-    by_default = run.dialect == "hf" and run.lora.rank.get(None) is not None
+    by_default = run.dialect == "hf" and glance(run.lora.rank, None) is not None
     searches = keys.get(
         "ddp_find_unused_parameters", values.flag, by_default and "swift" not in run.job.program.get("")
     )

@@ -55,6 +55,11 @@ def test_families(name, kind, positions):
     assert (family.type, family.positions) == (kind, positions)
 
 
+@pytest.mark.parametrize("name", ["Qwen/Qwen3.8-27B", "Qwen/Qwen3.1-8B", "qwen3_8_27b", "Qwen/Qwen2.5-Omni-7B"])
+def test_another_generation_is_no_known_family(name):
+    assert find_family(name) is None
+
+
 def test_every_family_is_a_listed_architecture():
     assert {row["type"] for row in read_table("model_families.csv")} - architectures().keys() == {"hf_olmo"}
 
