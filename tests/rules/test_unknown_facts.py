@@ -9,7 +9,7 @@ from preflight import Fact, Run
 from preflight.engine.api import entries
 from preflight.engine.judge import judge
 from preflight.engine.result import Report
-from preflight.engine.workspace import Options
+from preflight.engine.workspace import Options, Workspace
 from preflight.estimate.device_memory import estimate_memory
 
 CONFIGS = ["prime/150m.toml", "hf/sft-lora.yaml", "mac/train.toml", "tiny/tiny.toml"]
@@ -25,7 +25,7 @@ def errors(entry):
 @pytest.mark.parametrize("target", [str(FIXTURES / "machines/h100-pod.toml"), "M4 Max 64GB", "T4", "none"])
 @pytest.mark.parametrize("config", CONFIGS)
 def test_any_one_fact_unknown(config, target):
-    ((entry,),) = entries([str(FIXTURES / config)], Options(target=target), [])
+    ((entry,),) = entries([str(FIXTURES / config)], Workspace(Options(target=target)), [])
     before = errors(entry)
     for fact in [*entry.run.sheet.known(), *entry.machine.sheet.known()]:
         run, machine = Run(entry.run.dialect, entry.run.env, entry.run.sheet.copy()), entry.machine.copy()
