@@ -142,6 +142,8 @@ def pure_fp16_adam(run: Run) -> Findings:
         or (glance(run.parallel.sharding, "none") != "none" and find_trainer(run))
     ):
         return
+    if run.dialect == "generic" and (weights.key or "").endswith("model_dtype"):  # OpenNMT's switch for autocast
+        return
     # A quantised base brings bitsandbytes' optimizer, whose state is not fp16.
     if optim.name.value == "adamw" and optim.eps.get(0) < 1e-4 and not optim.paged.get(False):
         mixed = "16-mixed" if weights.span and "16-true" in weights.span.text else None

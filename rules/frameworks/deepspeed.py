@@ -2,8 +2,10 @@
 
 from preflight import Finding, Findings, Run, rule
 from preflight.core import values
-from preflight_rules.trainer_keys import find_trainer
+from preflight.core.units import show
+from preflight_rules.trainer_keys import find_trainer, glance, lowered
 
+_DEFAULT_PEAK = 1e-3
 _BATCH_KEYS = ("train_batch_size", "train_micro_batch_size_per_gpu")
 
 
@@ -77,4 +79,44 @@ def deepspeed_clipping_misplaced(run: Run) -> Findings:
             "`max_grad_norm` is no parameter of DeepSpeed's optimizers",
             at=[clip],
             help="move it to the top level, as `gradient_clipping`",
+        )
+
+
+@rule("warning")
+def deepspeed_schedule_sets_rate(run: Run) -> Findings:
+    """DeepSpeed's warm-up schedules climb to `warmup_max_lr`, whatever rate the optimizer was given.
+
+    It defaults to 1e-3 in WarmupDecayLR, and in older releases in WarmupLR too.
+
+    Example, bad (-) and good (+):
+
+    ```diff ds.json
+      {
+        "train_micro_batch_size_per_gpu": 8,
+        "optimizer": {"type": "AdamW", "params": {"lr": 1e-5}},
+    -   "scheduler": {"type": "WarmupLR", "params": {"warmup_num_steps": 100}}
+    +   "scheduler": {"type": "WarmupLR", "params": {"warmup_num_steps": 100, "warmup_max_lr": 1e-5}}
+      }
+    ```
+
+    ```diff train.sh
+      deepspeed --num_gpus 2 train.py --deepspeed_config ds.json --batch_size 8 --epochs 3
+    ```
+
+        preflight check train.sh --target none
+
+    Sources:
+    - DeepSpeed, `runtime/lr_schedules.py`; https://github.com/deepspeedai/DeepSpeed/issues/7303
+    """
+    keys, rate = run.keys("deepspeed"), run.optim.lr
+    name = keys.get("scheduler.type", lowered)
+    peak = keys.get("scheduler.params.warmup_max_lr", values.number, _DEFAULT_PEAK)
+    if name.get("") not in ("warmuplr", "warmupdecaylr") or rate.span is None or not peak.known:
+        return
+    is_refused = peak.span is not None and find_trainer(run) is not None  # the Trainer compares a written one itself
+    if not is_refused and (asked := glance(rate, peak.value)) != peak.value:
+        yield Finding(
+            f"{rate.spelling} is {show(asked)}, but the schedule {'climbs' if peak.span else 'may climb'} to {peak}",
+            at=[peak, name, rate],
+            help=peak.set_to(asked),
         )

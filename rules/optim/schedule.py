@@ -31,6 +31,7 @@ _REQUIRED = {
     "cosine_warmup_with_min_lr": _FLOORS,
     "warmup_stable_decay": ("num_decay_steps",),
 }
+_LEAST_SHARE = 0.01  # a floor this high is a share of the peak, whatever its key is called
 _FOLLOW_A_METRIC = ("reduce_lr_on_plateau", "greedy")
 _EXAMPLES = [f"run_{task}.py" for task in ("clm", "mlm", "glue", "ner", "qa", "summarization", "translation")]
 
@@ -153,7 +154,7 @@ def min_lr_above_peak(run: Run) -> Findings:
     """
     floor, peak = run.schedule.min_lr, run.optim.lr
     decays = run.keys(run.dialect).get("decay_lr", values.flag).get(True)
-    if decays and peak.firm and floor.get(0) > peak.value:
+    if decays and peak.firm and peak.value < floor.get(0) < _LEAST_SHARE:
         message = f"the rate decays to {floor}, which is above its peak of {peak}"
         yield Finding(message, at=[floor, peak], help=floor.set_to(float(f"{peak.value / 10:.2g}")))
 

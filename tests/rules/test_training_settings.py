@@ -42,6 +42,7 @@ COMMANDS = {
         (f"{CLM} --torch_dtype float16 --adam_epsilon 1e-4", None),
         (f"{CLM} --torch_dtype float16 --use_peft", None),
         (f"{CLM} --fp16", None),
+        (f"{OWN} --lr 1e-4 --model_dtype fp16", None),
     ],
     "fp16-overflows-model": [
         (f"{CLM} --fp16 --model_name_or_path {name}", severity)
@@ -100,6 +101,7 @@ COMMANDS = {
     "min-lr-above-peak": [
         (f"{OWN} --lr 3e-5 --min_lr 6e-5 --decay_lr=False", None),
         (f"{OWN} --lr 3e-5 --min_lr 3e-5", None),
+        (f"{OWN} --lr 3e-5 --lr_min 0.1", None),
     ],
     "warmup-wrong-unit": [(f"{CLM} --warmup_steps 0.1", None), (f"{CLM} --warmup_ratio 100", "warning")],
     "warmup-ignored": [(f"{CLM} --lr_scheduler_type constant --warmup_ratio 0.03", "note")],
