@@ -5,5 +5,5 @@ from pathlib import Path
 
 
 def read_table(name: str) -> list[dict[str, str]]:
-    with open(Path(__file__).with_name(name), encoding="utf-8", newline="") as file:
+    with open(Path(__file__).parent / name, encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))

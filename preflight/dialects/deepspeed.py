@@ -128,7 +128,9 @@ def _read_zero(reader: Reader) -> None:
         stage = reader.get("zero_optimization", lambda _: "optimizer")
     else:
         absent = Fact("none", "written", (section or reader.document.root).span, "zero_optimization.stage")
-        stage = either(reader.get("zero_optimization.stage", zero_stage), absent)
+        written = reader.document.find("zero_optimization.stage")
+        is_tuned = written is not None and isinstance(written.value, list)  # autotuning tries each
+        stage = either((lenient(reader) if is_tuned else reader).get("zero_optimization.stage", zero_stage), absent)
     optimizer, weights = (offload(reader, key) for key in _OFFLOAD_BLOCKS)
     old = lenient(reader).get("zero_optimization.cpu_offload", values.flag)
     old_weights = lenient(reader).get(

@@ -15,7 +15,7 @@ SWIFT_PROGRAMS = r"swift (sft|pt|rlhf)|swift\.cli\.(sft|pt|rlhf)|(.*/)?swift/cli
 # Only in their own folder: a copy of run_clm.py elsewhere is most often an edited one.
 _EXAMPLES = r"(.*/)?examples/pytorch/[\w-]+/run_\w+\.py"
 
-_LOOP_KEYS = ("checkpointing_steps", "num_warmup_steps", "with_tracking")
+LOOP_KEYS = ("checkpointing_steps", "num_warmup_steps", "with_tracking")
 _SWIFT_TUNER = "tuner_type train_type sft_type"
 _UP_TO_THE_CODE = (
     "lora.rank",
@@ -29,7 +29,7 @@ _UP_TO_THE_CODE = (
 
 def has_own_loop(reader: Reader) -> bool:
     """The no-Trainer examples and their descendants, such as open-instruct, borrow the Trainer's names."""
-    return "no_trainer" in reader.job.program or reader.document.has(*_LOOP_KEYS)
+    return "no_trainer" in reader.job.program or reader.document.has(*LOOP_KEYS)
 
 
 def read_own_loop(reader: Reader) -> None:

@@ -1,0 +1,136 @@
+"""The keys that each framework takes, by release. scripts/schemas writes the tables, all but `renamed.csv`.
+
+What a key takes is a set of words: its choices, and kinds in angle brackets.
+
+    <int> <float> <fraction> <bool> <str> <list> <dict> <any>
+    <section>   its own keys are listed too; beside <dict>, others are passed over in silence
+    <checked>   another choice is refused, however the value is given
+    <anycase>   its choices may be in any case
+    <refused>   the release knows the key only to refuse it
+"""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import NamedTuple
+
+from preflight.catalog import read_table
+from preflight.core.machine import release
+
+REFUSED = "<refused>"
+
+
+class Row(NamedTuple):
+    scopes: frozenset[str]  # the commands, files or plugins that take the key
+    takes: frozenset[str]
+    releases: range  # as places in `Table.releases`
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    releases: tuple[str, ...]  # those that were read, oldest first
+    rows: dict[str, list[Row]]  # by dotted key
+
+    @cached_property
+    def scopes(self) -> frozenset[str]:
+        return frozenset().union(*(row.scopes for rows in self.rows.values() for row in rows))
+
+
+@cache
+def table(package: str) -> Table:
+    first, *lines = read_table(f"schemas/{package}.csv")
+    releases = tuple(first["takes"].split())
+    place = {version: index for index, version in enumerate(releases)}
+    rows = defaultdict(list)
+    for line in lines:
+        held = range(place.get(line["first"], 0), place.get(line["last"], len(releases) - 1) + 1)
+        rows[line["key"]].append(Row(frozenset(line["scopes"].split()), frozenset(line["takes"].split()), held))
+    return Table(releases, dict(rows))
+
+
+class Successor(NamedTuple):
+    key: str  # the new name, where the value can stay as it is
+    advice: str
+
+
+@cache
+def successors() -> dict[tuple[str, str], Successor]:
+    """By package and the key that is gone."""
+    return {
+        (row["package"], row["key"]): Successor(row["now"], row["advice"]) for row in read_table("schemas/renamed.csv")
+    }
+
+
+@dataclass(frozen=True, eq=False)
+class Schema:
+    """A package's keys in every release that the user's version may be like."""
+
+    package: str
+    scopes: Collection[str]
+    version: str = ""  # empty when unknown
+    from_clone: bool = False  # whether the code may be ahead of its version
+
+    @cached_property
+    def table(self) -> Table:
+        return table(self.package)
+
+    @cached_property
+    def is_newer(self) -> bool:
+        return release(self.version) > release(self.table.releases[-1])
+
+    @cached_property
+    def is_covered(self) -> bool:
+        return release(self.version) >= release(self.table.releases[0]) and not self.is_newer
+
+    @cached_property
+    def is_released(self) -> bool:
+        """Whether the table can be taken to list every key of this version."""
+        return self.is_covered and not self.from_clone and "dev" not in self.version
+
+    @cached_property
+    def candidates(self) -> range:
+        """The release itself if it was read, or else those on either side."""
+        read, own = [release(each) for each in self.table.releases], release(self.version)
+        if own < read[0]:
+            return range(len(read))
+        below = sum(each < own if "dev" in self.version else each <= own for each in read) - 1
+        is_exact = read[below] == own and not self.from_clone
+        return range(max(below, 0), min(below + (1 if is_exact else 2), len(read)))
+
+    def rows(self, key: str) -> list[Row]:
+        return [row for row in self.table.rows.get(key, ()) if not row.scopes.isdisjoint(self.scopes)]
+
+    def _current(self, key: str) -> frozenset[str]:
+        first, last = self.candidates[0], self.candidates[-1]
+        rows = (row for row in self.rows(key) if row.releases[0] <= last and row.releases[-1] >= first)
+        return frozenset().union(*(row.takes for row in rows))
+
+    def takes(self, key: str) -> frozenset[str]:
+        """Empty for a key that it lacks."""
+        return self._current(key) - {REFUSED}
+
+    def refuses(self, key: str) -> bool:
+        refusing = {place for row in self.rows(key) if REFUSED in row.takes for place in row.releases}
+        return refusing.issuperset(self.candidates)
+
+    @cached_property
+    def keys(self) -> list[str]:
+        return [key for key in self.table.rows if self.takes(key)]
+
+    def change(self, key: str, choice: str | None = None) -> "Change | None":
+        """When a key or a choice that this version lacks was taken away or, failing that, came."""
+        rows = [row for row in self.rows(key) if (choice in row.takes if choice else REFUSED not in row.takes)]
+        ends = [row.releases[-1] for row in rows if row.releases[-1] < self.candidates[0]]
+        starts = [row.releases[0] for row in rows if row.releases[0] > self.candidates[-1]]
+        if ends:
+            return Change(True, self.table.releases[max(ends) + 1])
+        return Change(False, self.table.releases[min(starts)]) if starts else None
+
+
+class Change(NamedTuple):
+    is_removal: bool
+    release: str  # the first that was read after the change
+
+    def __str__(self) -> str:
+        return f"it was {'removed' if self.is_removal else 'added'} by {self.release}"

@@ -1,0 +1,125 @@
+"""One framework's reading of one file or command: which keys it takes, and what it does with the others."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from preflight.catalog.schemas import Change, Schema
+from preflight.core.document import Node
+from preflight.core.span import Span
+
+# What becomes of a key that the framework lacks.
+Fate = Literal[
+    "refused",
+    "ignored",
+    "shared",  # ignored, in a place where other tools keep keys too
+    "own",  # the user's script may define it
+]
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """A key as the user wrote it."""
+
+    section: str  # dotted, with a dot at its end unless it is the top level
+    name: str
+    node: Node
+    parent: Node
+    fate: Fate
+
+    @property
+    def key(self) -> str:
+        return self.section + self.name
+
+    @property
+    def shown(self) -> str:
+        return f"`{self.node.spelling or self.key}`"
+
+    @property
+    def is_flag(self) -> bool:
+        return (self.node.spelling or "").startswith("--")
+
+    @property
+    def place(self) -> Span:
+        return self.node.key_span or self.node.span
+
+
+@dataclass(frozen=True, eq=False)
+class Parser:
+    name: str
+    root: Node
+    schemas: tuple[Schema, ...]
+    fate: Fate
+    _: KW_ONLY
+    fate_in_sections: Fate | None = None
+    also: Collection[str] = ()  # keys that its command takes for itself
+    lent: tuple[Schema, ...] = ()  # with keys that it may take, whose absence from a release says nothing
+    borrowed: Mapping[str, tuple[Schema, str]] = field(default_factory=dict)  # keys with another package's choices too
+    checks_files: bool = False  # whether a value in a file is held to its type
+    argparse: bool = False  # whether a flag is held to its type, and may be cut short
+    may_be_fork: bool = False  # whether the code that runs may not be the installed package
+
+    def takes(self, key: str) -> frozenset[str]:
+        found = _union(self.schemas, key) or _union(self.lent, key)
+        if found and key in self.borrowed:
+            schema, its_key = self.borrowed[key]
+            return found | schema.takes(its_key)
+        return found or frozenset({"<any>"} if key in self.also else ())
+
+    @cached_property
+    def keys(self) -> list[str]:
+        return list(dict.fromkeys(key for schema in (*self.schemas, *self.lent) for key in schema.keys))
+
+    def names_in(self, section: str) -> list[str]:
+        names = (key.removeprefix(section) for key in self.keys if key.startswith(section))
+        return [name for name in names if "." not in name]
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether something that is installed is newer than its table."""
+        return any(schema.is_newer for schema in self.schemas)
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether a key that no table lists cannot exist here."""
+        return not self.may_be_fork and all(schema.is_released for schema in self.schemas)
+
+    def change(self, key: str, choice: str | None = None) -> tuple[Schema, Change] | None:
+        """The package whose installed version lacks what its other releases have."""
+        sources = [(schema, key) for schema in self.schemas] + ([self.borrowed[key]] if key in self.borrowed else [])
+        changes = ((schema, schema.change(its_key, choice)) for schema, its_key in sources)
+        return next(((schema, change) for schema, change in changes if change), None)
+
+    def refuser(self, key: str) -> Schema | None:
+        """The package that knows the key only to refuse it."""
+        return next((schema for schema in self.schemas if schema.refuses(key)), None)
+
+    def accepts(self, entry: Entry) -> bool:
+        if self.takes(entry.key):
+            return True
+        spelt = (entry.node.spelling or "").lstrip("-").replace("-", "_")  # `--no_cuda` has become `cuda`
+        is_cut_short = self.argparse and entry.is_flag and any(key.startswith(spelt) for key in self.keys)
+        return is_cut_short or bool(entry.is_flag and self.takes(spelt))
+
+    def entries(self) -> Iterator[Entry]:
+        """Every key of the top level, and of the sections whose keys are known."""
+        return self._below(self.root, "", self.fate)
+
+    def _below(self, parent: Node, section: str, fate: Fate) -> Iterator[Entry]:
+        for name, node in parent.children.items():
+            # Not keys: comments, holders of YAML anchors, positional words, and what no user wrote.
+            if not name[:1].isalpha() or node.key_span is None or node.doubt:
+                continue
+            if node.value is False and (node.spelling or "").lstrip("-").replace("-", "_") == f"no_{name}":
+                name = name if self.takes(section + name) else f"no_{name}"
+            entry = Entry(section, name, node, parent, fate)
+            yield entry
+            if "<section>" in (takes := self.takes(entry.key)):
+                inner: Fate = "shared" if "<dict>" in takes else self.fate_in_sections or fate
+                for item in node.value if isinstance(node.value, list) else [node]:
+                    yield from self._below(item, f"{entry.key}.", inner)
+
+
+def _union(schemas: tuple[Schema, ...], key: str) -> frozenset[str]:
+    return frozenset().union(*(schema.takes(key) for schema in schemas))
