@@ -8,6 +8,7 @@ from preflight import Document, Machine, Run
 from preflight.catalog.schemas import Schema, table
 from preflight.core.document import Node
 from preflight.core.keys import NotApplicableError
+from preflight.core.machine import release
 from preflight.dialects.hf import scripts
 from preflight.dialects.lightning.layout import as_parsed
 from preflight_rules.schema.parser import Fate, Parser
@@ -168,7 +169,9 @@ def _torchtitan(document: Document, run: Run, machine: Machine) -> Iterator[Pars
     if document.has("module"):  # from 0.3 the config is Python
         return
     schema = replace(_schema(machine, "torchtitan"), from_clone=True)
-    is_strict = (machine.packages.release("torchtitan") or ()) >= (0, 2) and not document.has(*_TORCHTITAN_EXTENSIONS)
+    if document.has(*_TORCHTITAN_EXTENSIONS):  # which may bring back keys that have moved out of it
+        schema = replace(schema, version="")
+    is_strict = release(schema.version) >= (0, 2)
     is_stock = re.fullmatch(r"|.*torchtitan[./]train(\.py)?", run.job.program.get(""))
     yield Parser("torchtitan", document.root, (schema,), "refused" if is_strict and is_stock else "own")
 

@@ -126,7 +126,7 @@ def removed_key(run: Run, machine: Machine) -> Findings:
         if schema is None or not schema.version or not _matters(parser, entry, change):
             continue
         is_refused = refuser is not None or not is_dropped(parser, entry)
-        meant = remedy(entry, schema, change)
+        meant = remedy(parser, entry, schema, change)
         when = f": {change}" if change else ""
         yield Finding(
             f"{schema.package} {schema.version} {'does not take' if is_refused else 'ignores'} {entry.shown}{when}",

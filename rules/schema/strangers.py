@@ -38,6 +38,8 @@ def is_dropped(parser: Parser, entry: Entry) -> bool:
 def guess(parser: Parser, entry: Entry) -> Guess | None:
     """What was meant by a key that no release has."""
     unset = [name for name in parser.names_in(entry.section) if name not in entry.parent.children]
+    if entry.fate == "own" and not entry.section:  # a script's `splits` is no slip for `split`
+        unset = [name for name in unset if "_" in name]
     if meant := slip_of(entry.name, unset):
         return _spelt(entry, meant, is_sure=True)
     if entry.fate == "own":
@@ -53,14 +55,14 @@ def guess(parser: Parser, entry: Entry) -> Guess | None:
     return None
 
 
-def remedy(entry: Entry, schema: Schema, change: Change | None) -> Guess:
+def remedy(parser: Parser, entry: Entry, schema: Schema, change: Change | None) -> Guess:
     """For a key of other releases."""
     if change is None:
         return Guess("remove it")
     if not change.is_removal:
         return Guess(f"upgrade {schema.package} to {change.release} or later, or remove the key")
     successor = successors().get((schema.package, entry.key))
-    if successor is None or (successor.key and not schema.takes(successor.key)):
+    if successor is None or (successor.key and not parser.takes(successor.key)):
         return Guess(f"remove it, or install {schema.package}<{change.release}")
     if not successor.key:
         return Guess(successor.advice)

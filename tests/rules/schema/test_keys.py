@@ -89,7 +89,7 @@ SOUND = {
     "kept by the framework": ("a.yaml", LLAMAFACTORY + "overwrite_output_dir: true", {"llamafactory": "0.9.5", "transformers": "5.6.0"}),
     "a YAML trap": ("a.yaml", LLAMAFACTORY + "save_strategy: no\nweight_decay: 1e-2", RELEASED),
     "invalid-value has it": ("a.yaml", LLAMAFACTORY + "per_device_train_batch_size: many", RELEASED),
-    "own keys": ("a.sh", SCRIPT + " --data_path d --use_mora --adam_beta3 0.9 --max_seq_length 9", RELEASED | {"trl": "1.0.0"}),
+    "own keys": ("a.sh", SCRIPT + " --data_path d --splits a --use_mora --adam_beta3 0.9 --max_seq_length 9", RELEASED | {"trl": "1.0.0"}),
     "own key beside the real one": ("a.sh", SCRIPT + " --learning_rates 1 2", {}),
     "own choice": ("a.sh", SCRIPT + " --lr_scheduler_type my_decay", RELEASED),
     "own loop": ("a.sh", f"accelerate launch --multi_gpu train.py {FLAGS} --checkpointing_steps 9 --warmup_ratio 0.1", {"transformers": "5.20.0"}),
