@@ -14,6 +14,7 @@ TORCHTITAN = '[model]\nname = "llama3"\nflavor = "8B"\n[training]\nsteps = 10\n'
 PRIME = 'name_model = "150M"\n[train]\nmicro_bs = 4\n[optim]\nbatch_size = 64\n'
 FLAGS = "--model_name_or_path Qwen/Qwen2.5-0.5B --per_device_train_batch_size 1 --learning_rate 1e-5"
 SCRIPT, TRL = f"python train.py {FLAGS}", f"trl sft {FLAGS}"
+RULES = ("unknown-key", "ignored-key", "removed-key", "invalid-choice", "wrong-type")
 RELEASED = {"llamafactory": "0.9.3", "transformers": "4.51.3"}
 
 
@@ -31,7 +32,8 @@ def deepspeed(zero=(), **top):
 
 def found(name, text, packages):
     versions = [word for package, version in packages.items() for word in ("--set", f"packages.{package}={version}")]
-    return as_json("check", write(name, text), "--target", "none", "--select", "schema", *versions)["findings"]
+    selected = [word for rule in RULES for word in ("--select", rule)]
+    return as_json("check", write(name, text), "--target", "none", *selected, *versions)["findings"]
 
 
 # The file, the installed versions, then the rule, the severity, and words of the message or the advice.
