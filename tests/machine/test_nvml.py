@@ -16,7 +16,10 @@ def gpus(**env):
 
 
 def local_findings(config, **env):
-    found = json.loads(spawn("check", "--format", "json", config, **env).stdout)["findings"]
+    """The stub's GPUs are of no use to the CPU build of torch that the tests run with."""
+    found = json.loads(
+        spawn("check", "--ignore", "wheel-for-other-hardware", "--format", "json", config, **env).stdout
+    )["findings"]
     return {finding["rule"]: finding for finding in found}
 
 
