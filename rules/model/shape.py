@@ -11,6 +11,7 @@ from preflight.core.keys import Keys
 _SCALING = re.compile(r"rope_(scaling|theta|parameters|factor)|yarn|longlora|shift_attn|use_unsloth|max_position_emb")
 # The example scripts cut the length to the tokenizer's limit, which OPT's tokenizer does not state.
 _CUTS_TO_TOKENIZER = re.compile(r"(.*/)?run_(clm|mlm|plm|glue|qa|swag|classification)\w*\.py")
+_OWN_HEAD_WIDTH = re.compile(r"head_?(dim|size)|dim_head|d_k|kv_channels|(lru|rnn|inner)_dim")
 _FAR_BEYOND = 2
 
 
@@ -134,7 +135,7 @@ def heads_do_not_divide(run: Run) -> Findings:
     if model.layers.origin == "assumed":  # Mamba, say, which leaves its heads unused
         return
     has_own_width = model.head_dim.origin == "written" or (
-        run.dialect in run.configs and has_key(run.keys(run.dialect), re.compile(r"head_?(dim|size)|dim_head|d_k"))
+        run.dialect in run.configs and has_key(run.keys(run.dialect), _OWN_HEAD_WIDTH)
     )
     if not has_own_width and _is_spelled_out(model.hidden, model.heads) and model.hidden.value % model.heads.value:
         yield Finding(

@@ -8,6 +8,7 @@ from preflight_rules.model.shape import has_key, is_megatron
 
 # These split heads evenly or not at all. Elsewhere, as in DeepSpeed's AutoTP or JAX, the code may cope.
 _EVEN_SPLITTERS = ("torchtitan", "torchtune", "nanotron", "axolotl")
+_SHARED_CLUSTER = re.compile(r"^colocated$")  # NeMo RL may keep some of the nodes for generation
 _UNEVEN_STAGES = re.compile(
     r"(first|last)_pipeline|pipeline.*(layout|split)|partition|standalone_emb|hybrid|layer_list"
 )
@@ -60,6 +61,8 @@ def degrees_do_not_fit_gpus(run: Run, machine: Machine) -> Findings:
     data = parallel.data if parallel.data.known else parallel.replicate
     degrees = [each for each in (data, parallel.tensor, parallel.pipeline, parallel.context) if _splits(each)]
     if not degrees and not parallel.data.known:
+        return
+    if run.dialect == "generic" and has_key(run.keys("generic"), _SHARED_CLUSTER):
         return
     needed = math.prod(each.value for each in degrees)
     product = " x ".join(f"{each.spelling} {each}" for each in degrees) or "every degree 1"

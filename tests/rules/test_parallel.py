@@ -36,6 +36,19 @@ def test_a_config_alone_is_held_against_the_target():
     assert "degrees-do-not-fit-gpus" not in severities("train.toml")
 
 
+def test_nodes_that_generate_are_not_the_trainers():
+    config = """
+        cluster: {gpus_per_node: 8, num_nodes: 3}
+        policy:
+          model_name: Qwen/Qwen2.5-7B
+          train_micro_batch_size: 1
+          megatron_cfg: {tensor_model_parallel_size: 4, context_parallel_size: 4, optimizer: {lr: 1.0e-6}}
+    """
+    assert "degrees-do-not-fit-gpus" in severities(write("a.yaml", config))
+    apart = config + "      generation: {colocated: {enabled: false, resources: {num_nodes: 1}}}"
+    assert "degrees-do-not-fit-gpus" not in severities(write("a.yaml", apart))
+
+
 def test_older_megatron_shortens_a_pipeline():
     script = write("a.sh", MEGATRON + "--tensor-model-parallel-size 8 --pipeline-model-parallel-size 2")
     assert severities(script)["degrees-do-not-fit-gpus"] == "warning"
