@@ -15,7 +15,7 @@ from preflight.engine.entry import Entry
 from preflight.engine.result import Report
 from preflight.engine.workspace import Options, Workspace
 from preflight.report import json_output
-from preflight.report.estimate import estimate_text
+from preflight.report.estimate import comparison_text, estimate_text
 from preflight.report.facts import facts_text
 from preflight.report.text import notice_text
 
@@ -74,7 +74,7 @@ def _fixed(paths: Sequence[str], given: Options, *, unsafe: bool, write: bool) -
 @options.output
 def show(paths: tuple[str, ...], output: str, **given: Any) -> None:
     """Show the facts as read, each with its origin."""
-    found = _readable_entries(paths, Options(**given))
+    found = _readable_entries(paths, Options(**given), set())
     if output == "json":
         say(json_output.dumps(json_output.show_fields(found)))
     else:
@@ -83,21 +83,28 @@ def show(paths: tuple[str, ...], output: str, **given: Any) -> None:
 
 @click.command()
 @click.argument("paths", metavar="CONFIG...", nargs=-1, required=True)
-@options.reading
+@options.reading_for_targets
 @options.output
-def estimate(paths: tuple[str, ...], output: str, **given: Any) -> None:
-    """Estimate peak device memory by part, and what would fit."""
-    runs = [entry for entry in _readable_entries(paths, Options(**given)) if entry.has_config]
+def estimate(paths: tuple[str, ...], targets: tuple[str, ...], output: str, **given: Any) -> None:
+    """Estimate device memory, RAM, disk and time, and what would fit."""
+    by_run: dict[tuple[str, int], list[Entry]] = {}
+    said: set[str] = set()
+    for target in dict.fromkeys(targets or [None]):
+        for entry in _readable_entries(paths, Options(target=target, **given), said):
+            if entry.has_config:
+                by_run.setdefault((entry.name, entry.number), []).append(entry)
+    runs = list(chain.from_iterable(by_run.values()))
     if not runs:
         raise PreflightError(f"no training config in {', '.join(paths)}")
-    say(
-        json_output.dumps(json_output.estimate_fields(runs))
-        if output == "json"
-        else "\n\n".join(map(estimate_text, runs))
-    )
+    if output == "json":
+        say(json_output.dumps(json_output.estimate_fields(runs)))
+    else:
+        comparisons = map(comparison_text, by_run.values()) if len(set(targets)) > 1 else ()
+        say("\n\n".join([*map(estimate_text, runs), *comparisons]))
 
 
-def _readable_entries(paths: Sequence[str], given: Options) -> list[Entry]:
+def _readable_entries(paths: Sequence[str], given: Options, said: set[str]) -> list[Entry]:
+    """Says each notice that is not among `said`, and adds it there."""
     notices: list[str] = []
     readable = []
     for entry in chain.from_iterable(entries(paths, Workspace(given), notices)):
@@ -109,5 +116,7 @@ def _readable_entries(paths: Sequence[str], given: Options) -> list[Entry]:
     if not readable:
         raise PreflightError("\n".join(notices))
     for notice in dict.fromkeys(notices):
-        say(notice_text(notice), err=True)
+        if notice not in said:
+            say(notice_text(notice), err=True)
+    said.update(notices)
     return readable

@@ -29,18 +29,22 @@ def _names(_context: click.Context, _option: click.Parameter, given: tuple[str, 
 
 
 # The names that these pass are the fields of engine.workspace.Options.
-target = click.option("--target", help="local, none, a machine file, or a spec such as 4xH100 or 'M4 Max 64GB'.")
+_TARGET = "local, none, a machine file, or a spec such as 4xH100 or 'M4 Max 64GB'."
+target = click.option("--target", help=_TARGET)
 python = click.option("--python", metavar="PATH", help="The job's interpreter, whose packages count.")
 settings = _together(
     click.option("--settings", "settings_file", metavar="FILE", help="Use this settings file, not the nearest."),
     click.option("--isolated", is_flag=True, help="Use no settings file."),
 )
-reading = _together(
-    target,
+_inputs = _together(
     click.option("--env-file", "env_files", metavar="FILE", multiple=True, help="Add the variables of a .env file."),
     click.option("--set", "facts", metavar="FACT=VALUE", multiple=True, callback=_pairs, help="Supply a fact."),
     python,
     settings,
+)
+reading = _together(target, _inputs)
+reading_for_targets = _together(
+    click.option("--target", "targets", multiple=True, help=f"{_TARGET} Give several to compare them."), _inputs
 )
 choosing = _together(
     click.option("--select", metavar="RULES", multiple=True, callback=_names, help="Run only these rules or families."),

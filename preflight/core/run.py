@@ -1,12 +1,14 @@
 """A training run, as facts that mean the same in every framework."""
 
 from preflight.core import values
+from preflight.core.budget import Budget
 from preflight.core.checkpoint import Checkpoint
 from preflight.core.document import Problem
 from preflight.core.environment import Environment
 from preflight.core.fact import Fact
 from preflight.core.keys import Keys, NotApplicableError
 from preflight.core.memory import MemoryEstimate
+from preflight.core.named_path import NamedPath
 from preflight.core.sheet import SLOTS, Group, Sheet, Slot
 from preflight.core.units import parse_size
 from preflight.core.values import count, flag, fraction, number, one_of, optional, text, whole
@@ -235,6 +237,8 @@ class Run:
         self.config = Config(sheet)
         self.job = Allocation(sheet)
         self.estimate: Fact[MemoryEstimate] = Fact.unknown("model.params")
+        self.budget = Budget()
+        self.paths: tuple[NamedPath, ...] = ()
         self.checkpoints: list[Checkpoint] = []  # those that it starts from, where this host has them
         self.invalid: list[Problem] = []  # values that the framework's keys cannot take
         self.configs: dict[str, Keys] = {}  # by framework: the trainer's, and DeepSpeed's or accelerate's beside it

@@ -7,6 +7,9 @@ KIB, MIB, GIB, TIB = (2**power for power in (10, 20, 30, 40))
 _BYTES = {"": 1, "k": KIB, "m": MIB, "g": GIB, "t": TIB, "p": 1024 * TIB}
 _SIZE = re.compile(r"(\d{1,20}(?:\.\d+)?)\s*(?:([kmgtp])i?b?|b)", re.IGNORECASE)
 _COUNTS = ((1e12, "T"), (1e9, "B"), (1e6, "M"))
+_RATE = re.compile(r"(?:(\d{1,3})\s*x\s*)?(\d{1,9}(?:\.\d+)?)\s*([MGTmgt])i?(B(?![Ii]|[Ee]\b)|[bB]?)")
+_RATE_UNITS = {"m": 1e6, "g": 1e9, "t": 1e12}
+_DURATIONS = ((2 * 86_400, 86_400, "days"), (2 * 3600, 3600, "h"), (120, 60, "min"), (0, 1, "s"))
 
 
 def parse_size(text: object) -> int:
@@ -15,6 +18,18 @@ def parse_size(text: object) -> int:
     if not match:
         raise ValueError('expected a size with its unit, such as "64 GiB"')
     return round(float(match[1]) * _BYTES[(match[2] or "").lower()])
+
+
+def parse_rate(text: str) -> float | None:
+    """Bytes a second, from `10 Gbit/s`, `25GbE`, `8x400 Gbps` or `12 GB/s`. None if it holds no speed."""
+    if not (match := _RATE.search(text)):
+        return None
+    return int(match[1] or 1) * float(match[2]) * _RATE_UNITS[match[3].lower()] / (1 if match[4] == "B" else 8)
+
+
+def show_duration(seconds: float) -> str:
+    amount, unit = next((seconds / size, unit) for least, size, unit in _DURATIONS if seconds >= least)
+    return f"{amount:,.0f} {unit}" if amount >= 10 else f"{amount:.2g} {unit}"
 
 
 def show_size(size: float) -> str:

@@ -6,11 +6,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from preflight.core.budget import Budget, Demand, Disk, Range
+from preflight.core.fact import Fact
 from preflight.core.rule import Rule
 from preflight.core.trial import Trial
 from preflight.engine.entry import Entry
 from preflight.engine.overlaps import overlapping
 from preflight.engine.result import Place, Report
+from preflight.report.estimate import evidence_of
 from preflight.report.facts import facts_of
 
 Json = dict[str, Any]
@@ -24,6 +27,10 @@ def dumps(fields: Json) -> str:
 
 def _place(place: Place) -> Json:
     return {"file": place.file, "line": place.line, "column": place.column}
+
+
+def _fact(fact: Fact[Any]) -> Json:
+    return {"value": fact.value, "origin": fact.origin, **_place(Place(fact.span))}
 
 
 def report_fields(report: Report) -> Json:
@@ -58,10 +65,7 @@ def trial_fields(trial: Trial | None) -> Json:
 
 def show_fields(entries: Sequence[Entry]) -> Json:
     def facts(entry: Entry) -> Json:
-        return {
-            fact.name: {"value": fact.value, "origin": fact.origin, **_place(Place(fact.span))}
-            for fact in facts_of(entry)
-        }
+        return {fact.name: _fact(fact) for fact in facts_of(entry)}
 
     def run(entry: Entry) -> Json:
         siblings = [other for other in entries if other.name == entry.name]
@@ -83,6 +87,7 @@ def estimate_fields(entries: Iterable[Entry]) -> Json:
 
 def _estimate(entry: Entry) -> Json:
     estimate = entry.run.estimate.get(None)
+    inputs, assumptions = evidence_of(entry.run)
     return {
         "entry": entry.name,
         "run": entry.number,
@@ -96,6 +101,44 @@ def _estimate(entry: Entry) -> Json:
         "parts": estimate.parts if estimate else {},
         "remedies": [asdict(remedy) for remedy in estimate.remedies] if estimate else [],
         "needs": (estimate.needs if estimate else entry.run.estimate.needs) or None,
+        "gpus_that_fit": estimate.gpus_that_fit if estimate else [],
+        **{name: _demand(getattr(entry.run.budget, name)) for name in ("host", "shm", "disk")},
+        "time": _time(entry.run.budget),
+        "inputs": {fact.name: _fact(fact) for fact in inputs},
+        "assumptions": assumptions,
+    }
+
+
+def _range(amount: Range | None, digits: int | None = None) -> Json | None:
+    return {bound: round(value, digits) for bound, value in asdict(amount).items()} if amount else None
+
+
+def _demand(fact: Fact[Demand]) -> Json:
+    demand = fact.get(None)
+    fields = {
+        "verdict": demand.verdict if demand else "unknown",
+        "bytes": _range(demand.size if demand else None),
+        "capacity_bytes": demand.room.get(None) if demand else None,
+        "parts": {name: _range(size) for name, size in demand.parts.items()} if demand else {},
+        "needs": (None if demand.room.known else demand.room.needs or demand.room.name) if demand else fact.needs,
+    }
+    if isinstance(demand, Disk):
+        fields |= {"checkpoint_bytes": _range(demand.checkpoint), "copies": _range(demand.copies)}
+    return fields
+
+
+def _time(budget: Budget) -> Json:
+    length, step = budget.length.get(None), budget.step.get(None)
+    return {
+        "steps": length.steps if length else None,
+        "tokens": _range(length.tokens if length else None),
+        "step_seconds": _range(step.seconds if step else None, 4),
+        "utilisation": _range(step.utilisation if step else None, 4),
+        "communication_share": _range(step.communication if step else None, 4),
+        "one_node_speedup": step.one_node_speedup if step else None,
+        "wall_seconds": _range(budget.wall_seconds.get(None)),
+        "seconds_between_saves": _range(budget.seconds_between_saves.get(None)),
+        "needs": budget.step.needs or budget.wall_seconds.needs or None,
     }
 
 

@@ -11,12 +11,15 @@ from preflight.dialects.checkpoints import read_resuming
 from preflight.dialects.companions import read_companions
 from preflight.dialects.reader import Reader
 from preflight.dialects.stating import forget_defaults
+from preflight.estimate.budget import budget
 from preflight.estimate.device_memory import estimate_memory
 from preflight.launch.job import Job
 from preflight.resolve.checkpoints import find_checkpoints
+from preflight.resolve.datasets import read_datasets
 from preflight.resolve.derived import derive_facts
-from preflight.resolve.hardware import narrow_machine, place_run
+from preflight.resolve.hardware import assume_default_cpus, narrow_machine, place_run
 from preflight.resolve.model import resolve_model
+from preflight.resolve.paths import named_paths
 
 
 def resolve(
@@ -50,6 +53,7 @@ def resolve(
         read_companions(reader)
         read_resuming(reader)
         resolve_model(run, job)
+        read_datasets(run, job)
         find_checkpoints(run, job)
     for name, fact in job.facts.items():
         # What a launcher states outranks the config. What it leaves to a default, or to run time, does not.
@@ -59,10 +63,13 @@ def resolve(
         )
         if is_stated or not run.sheet[name].known or run.sheet[name].span is None:
             run.sheet[name] = fact
+    assume_default_cpus(run, job)
     machine = narrow_machine(machine, run, job.files.folder, final=final)
     place_run(run, machine)
     derive_facts(run, machine, job.files.folder)
     run.estimate = estimate_memory(run, machine)
+    run.budget = budget(run, machine)
+    run.paths = named_paths(run, job, machine)
     run.sheet.freeze()
     machine.sheet.freeze()
     return run, machine

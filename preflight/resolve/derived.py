@@ -19,7 +19,7 @@ def derive_facts(run: Run, machine: Machine, start: Folder) -> None:
         steps = derive(lambda ratio, steps: math.ceil(ratio * steps), schedule.warmup_ratio, schedule.steps)
         run.sheet.fill("schedule.warmup_steps", steps)
     run.sheet.fill("attention.cudnn", assume(True, "PyTorch's default; no code that was read switches it off"))
-    run.sheet.fill("checkpoint.location", _location(run, machine, start))
+    run.sheet.fill("checkpoint.location", absolute_path(run.checkpoint.dir, machine, start))
 
 
 def _batch(run: Run) -> None:
@@ -47,8 +47,7 @@ def _product(*factors: int) -> int:
     return math.prod(factors)
 
 
-def _location(run: Run, machine: Machine, start: Folder) -> Fact[str]:
-    folder = run.checkpoint.dir
+def absolute_path(folder: Fact[str], machine: Machine, start: Folder) -> Fact[str]:
     written = folder.get("").replace("\0", "")
     if not written or re.match(r"\w+://", written):
         return derive(str, folder)

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from dataclasses import replace
 
 from preflight.catalog.mps import usual_working_set
@@ -9,7 +10,21 @@ from preflight.core.fact import Fact, assume, derive, restate
 from preflight.core.machine import Machine, Mount, best_device
 from preflight.core.run import Run
 from preflight.launch.files import Folder
+from preflight.launch.job import Job
 from preflight.machine.visible import listed_count, visible_gpus
+
+# The options of sbatch and srun that may give a task more than one CPU.
+_MORE_CPUS = re.compile(r"c|.*(cpus?|cores?|sockets?|threads?|tres).*|exclusive|B|extra_node_info")
+
+
+def assume_default_cpus(run: Run, job: Job) -> None:
+    """SLURM gives a task one CPU unless it is asked for more, or the cluster is set up otherwise."""
+    flags = job.context.allocation if job.context else None
+    if not flags or run.job.cpus.known or run.job.cpus.span or any(_MORE_CPUS.fullmatch(flag.name) for flag in flags):
+        return
+    if run.job.tasks.known or not any(flag.name in ("n", "ntasks", "ntasks_per_node") for flag in flags):
+        why = "SLURM's default is one CPU a task, though some clusters give more"
+        run.job.cpus = replace(assume(run.job.tasks.get(1), why, "--cpus-per-task"), span=flags[0].span)
 
 
 def narrow_machine(whole: Machine, run: Run, folder: Folder, *, final: bool) -> Machine:

@@ -1,6 +1,5 @@
 """The formats of the weights and of the forward pass, against each other and the optimizer."""
 
-
 from preflight import Fact, Finding, Findings, Run, rule
 from preflight.core import values
 from preflight.core.fix import Fix, SetValue

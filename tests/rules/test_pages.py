@@ -8,7 +8,10 @@ import tomli
 
 from helpers import as_json, write
 from preflight import Environment, Run, Trial
+from preflight.engine.gate import Gate
 from preflight.engine.registry import load_rules
+from preflight.engine.workspace import Options
+from preflight.report.json_output import report_fields
 from saved_files import write_samples
 
 RULES = load_rules()
@@ -24,6 +27,13 @@ def example_files(page, side):
     }
 
 
+def gated(command):
+    """What `preflight run` finds, without the launch."""
+    gate = Gate(Options(), shlex.split(command.partition(" -- ")[2]))
+    gate.check()
+    return report_fields(gate.report)
+
+
 def fires(rule, side):
     files = example_files(rule.page, side)
     if "trial.toml" in files:  # measurements that no CPU can be made to give
@@ -32,7 +42,7 @@ def fires(rule, side):
     for name, text in files.items():
         write(name, text.replace("^M", "\r"))
     (command,) = re.findall(r"(?m)^    preflight (.*)$", rule.page)
-    answer = as_json(*shlex.split(command))
+    answer = gated(command) if command.startswith("run ") else as_json(*shlex.split(command))
     assert rule.name not in [item["rule"] for item in answer["not_checked"]]
     if side == "good":
         assert "error" not in [finding["severity"] for finding in answer["findings"]]

@@ -36,6 +36,10 @@ TRAINERS = (
     ),
     Trainer("Megatron-LM with grouped queries", ("group_query_attention",), {"num_query_groups": "kv_heads"}),
     Trainer("GPT-NeoX", ("pipe_parallel_size",), {"save": "save_dir", "checkpoint_factor": "save_steps"}),
+    # It drops both where it has no workers.
+    Trainer(
+        "OLMo", ("device_train_microbatch_size", "data\\.pad_direction"), {"persistent_workers|prefetch_factor": ""}
+    ),
     # With a gated activation, it counts all three matrices.
     Trainer("GPT-NeoX's Llama", ("pipe_parallel_size", "mlp_multiple_of"), {"intermediate_size": ""}),
     Trainer(

@@ -1,0 +1,73 @@
+"""What the estimates of RAM, disk and time share: the record of what they rest on, and the model as a whole."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+from preflight.core.budget import Range
+from preflight.core.fact import Fact
+from preflight.core.machine import Machine
+from preflight.core.run import Run
+from preflight.core.units import show
+from preflight.estimate.workload import Picker, Workload, workload
+
+T = TypeVar("T")
+
+
+@dataclass(eq=False)
+class Evidence:
+    inputs: list[Fact[Any]] = field(default_factory=list)
+    assumptions: list[str] = field(default_factory=list)
+
+    def need(self, fact: Fact[T]) -> T:
+        """Raises UnknownFactError."""
+        value = fact.value
+        self.inputs.append(fact)
+        return value
+
+    def take(self, fact: Fact[T], usual: T) -> T:
+        if fact.known:
+            return self.need(fact)
+        self.assumptions.append(f"{fact.name} is unknown: {show(usual)} is taken")
+        return usual
+
+    def amount(self, fact: Fact[int], usual: int, *, least: int) -> Range:
+        """A count whose lower bound trusts it only if it is firm."""
+        value = self.take(fact, usual)
+        return Range(value if fact.firm else min(least, value), value, value)
+
+    def fields(self) -> dict[str, Any]:
+        inputs = {fact.name: fact for fact in self.inputs}
+        return {"inputs": tuple(inputs.values()), "assumptions": tuple(dict.fromkeys(self.assumptions))}
+
+
+def ranks_on_node(run: Run) -> int:
+    parallel = run.parallel
+    return parallel.processes.get(0) or max(1, parallel.gpus.get(1) // parallel.nodes.get(1))
+
+
+def ranks(run: Run, evidence: Evidence) -> Range:
+    """Without a launcher that says so, one process may drive all the GPUs."""
+    count, stated = ranks_on_node(run), run.parallel.processes
+    evidence.inputs += [fact for fact in (stated, run.parallel.gpus) if fact.known][:1]
+    return Range(count if stated.firm else 1, count, count)
+
+
+def unsharded(work: Workload) -> Workload:
+    """The whole model and its state in one place."""
+    single: dict[str, Any] = dict.fromkeys(("shard_group", "model_split", "pipeline", "context", "expert"), 1)
+    return replace(work, offload=False, weight_offload=False, sharding="none", **single)
+
+
+def workloads(run: Run, machine: Machine) -> tuple[Workload, Workload, Workload]:
+    """The lowest, the likely and the highest. Raises UnknownFactError."""
+    low, likely, high = (workload(run, Picker(bound), machine.packages) for bound in ("low", "likely", "high"))
+    if low.optimizer == "other":  # GaLore, LOMO and the like may keep next to no state
+        low = replace(low, optimizer="adafactor")
+    # A model that was only recognised by a likeness of name may be another model altogether.
+    if not (run.model.params.firm or (run.model.layers.firm and run.model.hidden.firm)):
+        low = replace(low, params=1, lora_rank=None, frozen=True)
+    return low, likely, high
+
+
+def ordered(low: float, likely: float, high: float) -> Range:
+    return Range(min(low, likely), likely, max(likely, high))
