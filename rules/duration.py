@@ -79,7 +79,8 @@ def run_outlasts_time_limit(run: Run) -> Findings:
 
     Either the trainer's own stop, with its last save, comes at or after the limit; or the steps take longer than the
     limit even at the best speed that the GPUs could reach. The second is a note where the run resumes from its
-    checkpoints, since such a job is meant to be submitted again.
+    checkpoints, since such a job is meant to be submitted again. The first is a note where the stop is at more than
+    twice the limit, as in a short trial of a long run's script.
 
     Example, bad (-) and good (+):
 
@@ -106,6 +107,7 @@ def run_outlasts_time_limit(run: Run) -> Findings:
             f"the trainer stops itself after {show_duration(stop.value)}, {ending}",
             at=[stop, limit],
             help=f"lower {stop.spelling}, leaving time for set-up and the last save, or raise {limit.spelling}",
+            severity="note" if stop.value > 2 * limit.value else None,
         )
     elif wall.value.low > limit.value:
         resumes = run.checkpoint.enabled.get(True) and run.checkpoint.resume.get(True)
