@@ -34,6 +34,7 @@ def test_the_settings_machine_file_and_plugin_work_together():
     assert [f["rule"] for f in as_json("check", config)["findings"]] == [
         "checkpoint-storage-ephemeral",
         "rare-checkpoints",
+        "shm-too-small",
     ]
     assert findings(config)["rare-checkpoints"]["help"] == "set `ckpt.interval` to 500"
 

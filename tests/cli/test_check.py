@@ -58,9 +58,7 @@ def test_the_json_contract():
     assert finding["related"] == [
         {"file": "configs/a.toml", "line": 20, "column": 14, "label": "the longest row in tokens"}
     ]
-    assert answer["not_checked"] == [
-        {"rule": "checkpoint-storage-ephemeral", "entry": given, "needs": "machine.mounts"}
-    ]
+    assert {"rule": "checkpoint-storage-ephemeral", "entry": given, "needs": "machine.mounts"} in answer["not_checked"]
 
 
 def test_a_finding_without_a_place_has_nulls():

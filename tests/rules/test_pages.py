@@ -27,9 +27,9 @@ def example_files(page, side):
     }
 
 
-def gated(command):
-    """What `preflight run` finds, without the launch."""
-    gate = Gate(Options(), shlex.split(command.partition(" -- ")[2]))
+def gated(rule, command):
+    """What `preflight run` finds, without the launch. Other rules would judge this host's own packages."""
+    gate = Gate(Options(select=[rule.name]), shlex.split(command.partition(" -- ")[2]))
     gate.check()
     return report_fields(gate.report)
 
@@ -42,7 +42,7 @@ def fires(rule, side):
     for name, text in files.items():
         write(name, text.replace("^M", "\r"))
     (command,) = re.findall(r"(?m)^    preflight (.*)$", rule.page)
-    answer = gated(command) if command.startswith("run ") else as_json(*shlex.split(command))
+    answer = gated(rule, command) if command.startswith("run ") else as_json(*shlex.split(command))
     assert rule.name not in [item["rule"] for item in answer["not_checked"]]
     if side == "good":
         assert "error" not in [finding["severity"] for finding in answer["findings"]]
