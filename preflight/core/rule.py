@@ -42,8 +42,7 @@ def rule(severity: Severity) -> Callable[[Callable[..., Findings]], Rule]:
     """Make a rule of a generator of findings.
 
     Its name is the function's, its family the module's and its page the docstring. The type of the first parameter
-    is its subject, such as a Run. It may also take the Run
-    and the Machine.
+    is its subject, such as a Run. It may also take the Run and the Machine.
     """
     if severity not in SEVERITIES:
         raise TypeError(f"@rule takes a severity: {', '.join(SEVERITIES)}")

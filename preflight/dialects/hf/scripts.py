@@ -15,6 +15,9 @@ SWIFT_PROGRAMS = r"swift (sft|pt|rlhf)|swift\.cli\.(sft|pt|rlhf)|(.*/)?swift/cli
 # Only in their own folder: a copy of run_clm.py elsewhere is most often an edited one.
 _EXAMPLES = r"(.*/)?examples/pytorch/[\w-]+/run_\w+\.py"
 
+_EXAMPLE_NAMES = r"(.*/)?run_(clm|mlm|plm|glue|ner|qa|swag|summarization|translation)\.py"
+_SAVES_MEMORY = re.compile(r"peft|lora|quantiz|bitsandbytes|requires_grad|device_map", re.IGNORECASE)
+
 LOOP_KEYS = ("checkpointing_steps", "num_warmup_steps", "with_tracking")
 _SWIFT_TUNER = "tuner_type train_type sft_type"
 _UP_TO_THE_CODE = (
@@ -76,7 +79,9 @@ def read_swift(reader: Reader) -> None:
 def doubt_own_code(reader: Reader) -> None:
     """A project's script may add LoRA, freeze, quantise or spread the model without any flag saying so."""
     program, sheet = reader.job.program, reader.run.sheet
-    if not program or re.fullmatch(f"{TRL_PROGRAMS}|{_EXAMPLES}", program):
+    code = (file.source.text for file in reader.job.files.read.values() if file.format == "python")
+    is_plain_copy = re.fullmatch(_EXAMPLE_NAMES, program) and not any(map(_SAVES_MEMORY.search, code))
+    if not program or is_plain_copy or re.fullmatch(f"{TRL_PROGRAMS}|{_EXAMPLES}", program):
         return
     for name in _UP_TO_THE_CODE:
         if sheet[name].origin == "default":
