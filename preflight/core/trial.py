@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Outcome = Literal["completed", "refused", "out-of-memory", "timed-out", "crashed"]
+from preflight.core.ranks import Ranks
+
+Outcome = Literal["completed", "refused", "out-of-memory", "timed-out", "crashed", "skipped"]
 
 
 @dataclass(frozen=True)
@@ -22,3 +24,4 @@ class Trial:
     attention_kernel: str | None = None
     not_finite: str | None = None  # what was first NaN or infinite, and when
     differences: tuple[str, ...] = ()  # where the stand-in departs from the config
+    ranks: Ranks | None = None  # where it was started once a rank

@@ -78,6 +78,13 @@ class Gate:
         judge_trial(entry, trial, self.report)
         return trial
 
+    def for_one_rank(self) -> tuple[Entry, str] | None:
+        """The first run as it is on this host, and a Python with torch. None if the job starts somewhere else."""
+        context = _context(self._readings[0])
+        if context.elsewhere or context.container:
+            return None
+        return self._entry(1, self._workspace.machine("local"), final=True), self._python_with_torch(context)
+
     def launch_environment(self) -> dict[str, str]:
         """The job gets the variables of `--env-file`, since it was checked with them."""
         env, _ = self._workspace.environment(self.options.env_files, inherit=True)

@@ -5,6 +5,7 @@ import shlex
 
 import pytest
 import tomli
+from pydantic import TypeAdapter
 
 from helpers import as_json, write
 from preflight import Environment, Run, Trial
@@ -37,7 +38,8 @@ def gated(rule, command):
 def fires(rule, side):
     files = example_files(rule.page, side)
     if "trial.toml" in files:  # measurements that no CPU can be made to give
-        subjects = {Trial: Trial(**tomli.loads(files["trial.toml"])), Run: Run("generic", Environment())}
+        trial = TypeAdapter(Trial).validate_python(tomli.loads(files["trial.toml"]))
+        subjects = {Trial: trial, Run: Run("generic", Environment())}
         return bool(list(rule.function(*(subjects[kind] for kind in rule.parameters))))
     for name, text in files.items():
         write(name, text.replace("^M", "\r"))
