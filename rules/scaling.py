@@ -2,7 +2,6 @@
 
 from preflight import Finding, Findings, Machine, Run, rule
 from preflight.core.units import plural
-from preflight.estimate.evidence import ranks_on_node
 
 # In pixels of one forward pass. Below the first, a step's time is mostly its fixed cost.
 STARVED, BUSY = 4 * 640**2, 16 * 640**2
@@ -129,7 +128,7 @@ def tensor_parallel_across_nodes(run: Run, machine: Machine) -> Findings:
         return
     if any("GB200" in gpu.name or "GB300" in gpu.name for gpu in machine.gpus.get(())):
         return
-    if parallel.tensor.value > (a_node := ranks_on_node(run)):
+    if parallel.tensor.value > (a_node := parallel.processes.get(0) or len(machine.gpus.value)) > 0:
         yield Finding(
             f"tensor parallelism spans {parallel.tensor} GPUs, and a node has {a_node}",
             at=[parallel.tensor, parallel.processes, parallel.nodes],

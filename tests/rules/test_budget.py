@@ -112,3 +112,8 @@ def test_targets_are_compared():
 )
 def test_network_speeds(text, rate):
     assert parse_rate(text) == rate
+
+
+def test_a_small_run_is_not_spread_thinly_over_a_large_target():
+    config = write("a.yaml", "lr: 0.001\nmicro_batch_size: 1\nworld_size: 8\ntensor_parallel_size: 2\n")
+    assert "tensor-parallel-across-nodes" not in findings(config, target="64xH100")
