@@ -7,8 +7,9 @@ from typing import Any
 
 import click
 
-from preflight.cli import options
-from preflight.cli.output import GO, STOPPED, say, say_diff, say_report
+from preflight.cli import completion, options
+from preflight.cli.output import GO, STOPPED, say, say_diff, say_for_program, say_report
+from preflight.cli.stdin import STDIN, with_stdin
 from preflight.core.errors import PreflightError
 from preflight.engine.api import check_paths, entries
 from preflight.engine.entry import Entry
@@ -21,13 +22,14 @@ from preflight.report.text import notice_text
 
 
 @click.command()
-@click.argument("paths", nargs=-1)
+@click.argument("paths", nargs=-1, shell_complete=completion.files)
 @options.reading
 @options.choosing
 @options.strict
 @options.fixing
 @click.option("--hook", is_flag=True, help="For pre-commit: each file stands alone, and all being well, say nothing.")
-@options.output
+@click.option("--stdin-filename", **options.FILE, help="The name under which `-`, standard input, is checked.")
+@options.findings_output
 @options.verbose
 def check(
     paths: tuple[str, ...],
@@ -35,21 +37,28 @@ def check(
     fix: bool,
     diff: bool,
     unsafe_fixes: bool,
+    stdin_filename: str | None,
     output: str,
     verbose: bool,
     **given: Any,
 ) -> None:
     """Check training configs, launch scripts, .env files or folders."""
-    paths, changes = paths or (".",), ""
-    if fix or diff:
-        report, changes = _fixed(paths, Options(**given), unsafe=unsafe_fixes, write=not diff)
-    elif unsafe_fixes:
+    if unsafe_fixes and not (fix or diff):
         raise click.UsageError("--unsafe-fixes goes with --fix or --diff")
-    else:
-        report = check_paths(paths, Options(**given))
+    if diff and output not in ("text", "json"):
+        raise click.UsageError(f"--diff does not go with --format {output}")
+    if (fix or diff) and (STDIN in paths or stdin_filename):
+        raise click.UsageError("standard input cannot be fixed; --format sarif gives the edits")
+    with with_stdin(paths, stdin_filename) as named:
+        if fix or diff:
+            report, changes = _fixed(named or ["."], Options(**given), unsafe=unsafe_fixes, write=not diff)
+        else:
+            report, changes = check_paths(named or ["."], Options(**given)), ""
     if output == "json":
         fixes = json_output.fix_fields(report, changes) if fix or diff else {}
         say(json_output.dumps(json_output.report_fields(report) | fixes))
+    elif output != "text":
+        say_for_program(report, output, Options(**given), verbose=verbose)
     elif diff:
         say_diff(report, changes)
     elif report.findings or report.fixed or not given["hook"]:
@@ -69,7 +78,7 @@ def _fixed(paths: Sequence[str], given: Options, *, unsafe: bool, write: bool) -
 
 
 @click.command()
-@click.argument("paths", nargs=-1, required=True)
+@click.argument("paths", nargs=-1, required=True, shell_complete=completion.files)
 @options.reading
 @options.output
 def show(paths: tuple[str, ...], output: str, **given: Any) -> None:
@@ -82,7 +91,7 @@ def show(paths: tuple[str, ...], output: str, **given: Any) -> None:
 
 
 @click.command()
-@click.argument("paths", metavar="CONFIG...", nargs=-1, required=True)
+@click.argument("paths", metavar="CONFIG...", nargs=-1, required=True, shell_complete=completion.files)
 @options.reading_for_targets
 @options.output
 def estimate(paths: tuple[str, ...], targets: tuple[str, ...], output: str, **given: Any) -> None:

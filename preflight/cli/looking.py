@@ -1,10 +1,11 @@
 """The commands that describe the machine and the rules."""
 
+import shutil
 from typing import Any
 
 import click
 
-from preflight.cli import options
+from preflight.cli import completion, options
 from preflight.cli.output import say
 from preflight.core.environment import Environment
 from preflight.core.errors import PreflightError, did_you_mean
@@ -13,7 +14,7 @@ from preflight.engine.workspace import Options, Workspace
 from preflight.machine.visible import visible_gpus
 from preflight.machine.write_file import machine_table, machine_toml
 from preflight.report import json_output
-from preflight.report.table import table
+from preflight.report.rule_list import rules_text
 
 
 @click.command()
@@ -31,19 +32,28 @@ def machine(output: str, **given: Any) -> None:
 
 
 @click.command()
+@click.argument("families", metavar="[FAMILY]...", nargs=-1, shell_complete=completion.families)
 @options.settings
 @options.output
-def rules(output: str, **given: Any) -> None:
-    """List the rules."""
-    known = Workspace(Options(**given)).project().rules.values()
+def rules(families: tuple[str, ...], output: str, **given: Any) -> None:
+    """List the rules by family, or those of some families."""
+    known = list(Workspace(Options(**given)).project().rules.values())
+    names = sorted({rule.family for rule in known})
+    for family in families:
+        if family not in names:
+            raise PreflightError(
+                f"there is no family `{family}`{did_you_mean(family, names)}; there are {', '.join(names)}"
+            )
+    known = [rule for rule in known if rule.family in (families or names)]
     if output == "json":
         say(json_output.dumps({"rules": [json_output.rule_fields(rule) for rule in known]}))
     else:
-        say("\n".join(table([(rule.name, rule.family, rule.severity, rule.summary) for rule in known], indent="")))
+        say(rules_text(known, shutil.get_terminal_size((120, 24)).columns))
+        say("\n`preflight explain RULE` prints a rule's page, and `preflight rules FAMILY` lists one family.", err=True)
 
 
 @click.command()
-@click.argument("name", metavar="RULE")
+@click.argument("name", metavar="RULE", shell_complete=completion.rule_names)
 @options.settings
 @options.output
 def explain(name: str, output: str, **given: Any) -> None:

@@ -6,7 +6,9 @@ from collections.abc import Callable
 import click
 
 from preflight.engine.result import Report, Reported
+from preflight.engine.workspace import Options, Workspace
 from preflight.report import text
+from preflight.report.safe_text import one_line
 
 GO, STOPPED, CANNOT = 0, 1, 2
 
@@ -31,6 +33,31 @@ def say_report(
     lines += text.not_checked_text(report) if verbose else []
     lines += [*text.fixed_text(report, "fixed"), *text.fixable_text(report)] if with_fixes else []
     say("\n".join([*lines, text.summary(report)]), err=err)
+
+
+def say_for_program(report: Report, form: str, options: Options, *, verbose: bool) -> None:
+    """In the form concise, github or sarif. Stdout holds only the findings, and the rest goes to stderr."""
+    if form == "sarif":
+        from preflight.report.sarif import sarif_text
+
+        lines = [sarif_text(report, Workspace(options).project().rules)]
+    elif form == "github":
+        from preflight.report.github import annotations
+
+        lines = annotations(report)
+    else:
+        from preflight.report.concise import concise_lines
+
+        lines = concise_lines(report)
+    if lines:
+        say("\n".join(lines))
+    if report.findings or report.fixed or not options.hook:
+        rest = [
+            *text.notices_text(report.notices, verbose=verbose),
+            *(text.not_checked_text(report) if verbose else ()),
+        ]
+        rest += [*text.fixed_text(report, "fixed"), text.summary(report)]
+        say("\n".join(one_line(click.unstyle(line)) for line in rest), err=True)
 
 
 def say_diff(report: Report, diff: str) -> None:

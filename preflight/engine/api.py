@@ -17,12 +17,22 @@ def check(
     facts: Mapping[str, object] | None = None,
     select: Sequence[str] = (),
     ignore: Sequence[str] = (),
+    this_process: bool = False,
 ) -> Report:
     """Check configs, launch scripts, .env files or folders, as `preflight check` does.
 
     Raises PreflightError where the command would exit with 2, so a result always means that something was checked.
+
+    With `this_process`, a trainer checks itself, as `preflight run --no-dry-run` would have: its own command line,
+    environment and packages, on this host. One path may then name a config that the command line does not.
     """
     options = Options(target=target, facts=facts or {}, select=select, ignore=ignore)
+    if this_process:
+        from preflight.engine.own_process import check_own_process
+
+        if len(paths) > 1:
+            raise PreflightError("with this_process, give at most one path: the config")
+        return check_own_process(options, os.fspath(paths[0]) if paths else None)
     return check_paths([os.fspath(path) for path in paths] or ["."], options)
 
 

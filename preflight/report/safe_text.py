@@ -23,3 +23,8 @@ def without_secrets(line: str) -> str:
         for match in pattern.finditer(line):
             line = line[: match.start(1)] + "*" * len(match[1]) + line[match.end(1) :]
     return line
+
+
+def one_line(text: str) -> str:
+    """For output that a program reads by the line. A GitHub runner obeys `##[command]` wherever in a line it stands."""
+    return printable(without_secrets(text).replace("\n", " ")).replace("##[", "## [")

@@ -24,6 +24,12 @@ def distinct(report: Report) -> list[Reported]:
     return list({(f.rule, f.message, str(f.span or f.entry)): f for f in report.findings}.values())
 
 
+def remarks(finding: Reported) -> list[tuple[str, str]]:
+    """What is said after the message, each with its label."""
+    notes = [("why", finding.why), *(("assumed", text) for text in finding.assumptions), ("help", finding.help)]
+    return [(label, text) for label, text in notes if text]
+
+
 def finding_text(finding: Reported, way_past: str = "", *, with_fix: bool = False) -> str:
     colour = COLOURS[finding.severity]
     places = [finding, *finding.related]
@@ -31,7 +37,7 @@ def finding_text(finding: Reported, way_past: str = "", *, with_fix: bool = Fals
     head = style(f"{finding.severity}[{finding.rule}]", fg=colour, bold=True)
     lines = [f"{head}: {style(printable(finding.message), bold=True)}"]
     lines += excerpt(places, colour, gutter) or [f"{' ' * gutter}{style('-->', fg='blue')} {printable(finding.entry)}"]
-    notes = [("why", finding.why), *(("assumed", text) for text in finding.assumptions), ("help", finding.help)]
+    notes = remarks(finding)
     notes += [("fix", f"with {_FIX_FLAGS[finding.fix]}")] if with_fix and finding.fix else []
     for label, text in [*notes, ("to go past it", way_past)]:
         if text:
