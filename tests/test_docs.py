@@ -63,7 +63,7 @@ def test_the_example_dialect(monkeypatch):
 
 
 def test_every_fact_is_listed():
-    assert re.findall(r"(?m)^\| `([a-z]+\.\w+)`", (ROOT / "docs/facts.md").read_text()) == run_fact_names()
+    assert re.findall(r"(?m)^\| `([a-z]+\.[a-z_\d]+)`", (ROOT / "docs/facts.md").read_text()) == run_fact_names()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

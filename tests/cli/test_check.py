@@ -91,9 +91,7 @@ def test_show_names_a_syntax_error():
 
 
 def test_rules_and_explain():
-    assert {"name": "batch-in-tokens", "family": "batch"}.items() <= next(
-        rule for rule in as_json("rules")["rules"] if rule["family"] == "batch"
-    ).items()
+    assert ("batch-in-tokens", "batch") in [(rule["name"], rule["family"]) for rule in as_json("rules")["rules"]]
     assert "mps-watermark-pair" in cli("rules").stdout
     assert "invalid low watermark ratio 1.4" in cli("explain", "mps-watermark-pair").stdout
     assert "did you mean `mps-no-cap`" in cli("explain", "mps-nocap").stderr

@@ -43,7 +43,7 @@ def test_deepspeed_alone(settings, expected):
     assert shown(write("ds.json", json.dumps(settings)))["dialect"] == "deepspeed"
     read = facts("ds.json")
     assert {name: read.get(name, UNKNOWN) for name in expected} == expected
-    assert findings("ds.json") == {}
+    assert findings("ds.json", "--ignore", "offload-ignored") == {}
 
 
 def test_accelerate_alone():

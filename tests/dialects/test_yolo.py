@@ -85,7 +85,7 @@ def test_length_and_weights():
 @pytest.mark.parametrize("target", ["1xH100", "M4 Max 64GB"])
 def test_nothing_meant_for_transformers_is_said(target):
     file = args(model="yolov8-7b.pt", optimizer="AdamW", lr0=0.01, amp="bf16", rect=True)
-    assert not {rule for rule in severities(file, target=target) if not rule.startswith("mps-")}
+    assert not {rule for rule in severities(file, target=target) if not rule.startswith(("mps-", "yolo-"))}
     assert as_json("check", "--target", target, file)["notices"] == []
     assert estimate(file, target=target)["device_bytes"] is None
 

@@ -118,8 +118,9 @@ def test_a_training_flag_outweighs_a_vague_name():
     ],
 )
 def test_directives(directives, expected):
-    found = facts(write("job.sbatch", f"#!/bin/bash\n#SBATCH {directives}\npython {TRAIN}\n#SBATCH --nodes=9"))
-    limits = {name[4:]: value for name, value in found.items() if name.startswith("job.") and type(value) is int}
+    found = shown(write("job.sbatch", f"#!/bin/bash\n#SBATCH {directives}\npython {TRAIN}\n#SBATCH --nodes=9"))
+    firm = {name: fact["value"] for name, fact in found["facts"].items() if fact["origin"] != "assumed"}
+    limits = {name[4:]: value for name, value in firm.items() if name.startswith("job.") and type(value) is int}
     assert limits == expected
 
 

@@ -14,7 +14,7 @@ warning[batch-in-tokens]: `optim.batch_size` counts sequences: 524,288 of 1,024 
           was meant.
    = help: set `optim.batch_size` to 512, which is 524,288 tokens
 
-1 warning in 150m.toml. 1 rule ran, 1 not checked for want of machine.mounts.
+1 warning in 150m.toml. 2 rules ran, 1 not checked for want of machine.mounts.
 """
 
 

@@ -23,6 +23,7 @@ from preflight.engine.fixing.splice import (
 _NAMED = re.compile(r"""(["']?)[-+]{0,2}([\w./@-]+)=""")
 _ASSIGNED = re.compile(r"""(?<![^\s;])(export[ \t]+)?([A-Za-z_]\w*)[ \t]*=[ \t]*(["']?)$""")
 _FLAG_BEFORE = re.compile(r"(?<!\S)--?[\w.-]+[ \t]+$")
+_NAMED_BEFORE = re.compile(r"(?<!\S)[-+]*[\w.-]+=$")
 _GAP = r"(?:[ \t]|\\\r?\n)+"
 _FURTHER_VALUE = re.compile(rf"""{_GAP}(?!\d*[<>]|[\w./]*=)["']?[\w./]""")
 _SAYS_ONLY = re.compile(r"(?m)^[ \t]*(#|echo\b|printf\b)[^>;&|\n]*$")
@@ -68,6 +69,8 @@ def remove(key: Span | None, value: Span, scripts: Sequence[Document]) -> Splice
         return _remove_variable(whole)
     if re.match(r"[A-Z_][A-Z\d_]*=", value.text):
         return remove(None, replace(value, start=value.start + value.text.index("=") + 1), scripts)
+    if key is None and (named := _NAMED_BEFORE.search(before(value))):
+        key = replace(value, start=value.start - len(named[0]))
     if key is None:
         is_whole = re.match(r"--?[A-Za-z]", value.text) or _NAMED.match(value.text)
         flag = None if is_whole else _FLAG_BEFORE.search(before(value))
