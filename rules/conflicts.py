@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from preflight import Fact, Finding, Findings
 from preflight.core.keys import Keys
+from preflight.core.lazy import dataclass
 
 _OFF = r"false|none|no|0|0\.0|\[\]|\{\}|"
 

@@ -5,11 +5,12 @@ from collections import defaultdict
 
 from preflight import Finding, Findings, Machine, Overlap, Run, rule
 from preflight.core.fact import UnknownFactError, restate
+from preflight.core.lazy import regex
 from preflight.core.overlap import Member
 from preflight.core.units import plural
 from preflight.machine.visible import VISIBLE_DEVICES, listed_count
 
-_THIS_HOST = re.compile(r"localhost|127\.[\d.]+|0\.0\.0\.0|\[?::1\]?")
+_THIS_HOST = regex(r"localhost|127\.[\d.]+|0\.0\.0\.0|\[?::1\]?")
 
 
 @rule("error")

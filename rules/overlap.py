@@ -5,12 +5,13 @@ from collections import defaultdict
 
 from preflight import Finding, Findings, Overlap, rule
 from preflight.core.fact import UnknownFactError
+from preflight.core.lazy import regex
 from preflight.core.overlap import Member
 from preflight.core.units import show_size
 from preflight.machine.visible import VISIBLE_DEVICES
 
 _RANK_VARIABLES = ("LOCAL_RANK", "RANK")
-_PICKS_A_GPU = re.compile(r"(gpu|device|cuda)(s|_?ids?|_?index|_?num|_?devices?)?|(local_)?rank")
+_PICKS_A_GPU = regex(r"(gpu|device|cuda)(s|_?ids?|_?index|_?num|_?devices?)?|(local_)?rank")
 
 
 def _cards(member: Member) -> list[str]:

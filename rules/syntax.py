@@ -1,10 +1,9 @@
 """Files that cannot be read as they are meant."""
 
-import re
-
 from preflight import Document, Finding, Findings, Fix, ReplaceText, Run, rule
+from preflight.core.lazy import regex
 
-_GLUED_KEY = re.compile(r"\s*\w+(:[^\s/]|\s*=)")
+_GLUED_KEY = regex(r"\s*\w+(:[^\s/]|\s*=)")
 
 
 @rule("error")

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from preflight.core.errors import did_you_mean
+from preflight.core.lazy import dataclass, regex
 
 CUDA_NAME, HIP_NAME, NEW_NAME = "PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_HIP_ALLOC_CONF", "PYTORCH_ALLOC_CONF"
 NEW_NAME_SINCE = (2, 10)
@@ -75,7 +75,7 @@ OPTIONS = {
     "expandable_segments_reserve_by_class": Option((2, 14), "a list", bool),
 }
 _ABOVE_A_SEGMENT = ("max_split_size_mb", "max_non_split_rounding_mb")
-_ENTRY = re.compile(r"([^,:\[\]]+):(\[[^\[\]]*\]|[^,:\[\]]+)(?:,|$)")
+_ENTRY = regex(r"([^,:\[\]]+):(\[[^\[\]]*\]|[^,:\[\]]+)(?:,|$)")
 
 
 @dataclass(frozen=True)

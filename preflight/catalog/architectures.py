@@ -1,9 +1,9 @@
 """What each type of model is made of. scripts/architectures.py writes the table of those in transformers."""
 
-from dataclasses import dataclass
 from functools import cache
 
 from preflight.catalog import read_table
+from preflight.core.lazy import dataclass
 
 Release = tuple[int, ...]
 

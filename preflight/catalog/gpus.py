@@ -1,16 +1,16 @@
 """GPUs, by the names that people and drivers give them."""
 
 import re
-from dataclasses import dataclass
 from functools import cache
 
 from preflight.catalog import read_table
+from preflight.core.lazy import dataclass, regex
 from preflight.core.machine import Gpu
 from preflight.core.units import GIB, MIB
 
-_SIZE = re.compile(r"(?<![a-z\d.])(\d{1,4}(?:\.\d+)?)\s*gi?b?\b", re.IGNORECASE)
-_NOISE = re.compile(r"\b(nvidia|geforce|tesla|amd|instinct|radeon|apple|generation|sxm\d?|hbm\de?)\b|\brtx")
-_APPLE = re.compile(r"(apple\s*)?m\d(\b|pro|max|ultra).*|apple .*", re.IGNORECASE)
+_SIZE = regex(r"(?<![a-z\d.])(\d{1,4}(?:\.\d+)?)\s*gi?b?\b", re.IGNORECASE)
+_NOISE = regex(r"\b(nvidia|geforce|tesla|amd|instinct|radeon|apple|generation|sxm\d?|hbm\de?)\b|\brtx")
+_APPLE = regex(r"(apple\s*)?m\d(\b|pro|max|ultra).*|apple .*", re.IGNORECASE)
 _USABLE_SHARE = 0.995  # of the nominal size, where the driver's figure is not on record
 
 

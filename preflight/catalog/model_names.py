@@ -2,26 +2,26 @@
 
 import re
 
+from preflight.core.lazy import regex
+
 # Folders inside a model's own, or a run's, that say nothing about which model it is.
-_INNER_FOLDER = re.compile(
+_INNER_FOLDER = regex(
     r"(checkpoint|ckpt|(global_?)?step|iter|epoch)[-_]?\d*|[\da-f]{40}|snapshots|config\.json"
     r"|final|last|latest|best|main|original|hf|huggingface|merged|full|lora|sft|dpo"
 )
-_SIZE = re.compile(
+_SIZE = regex(
     r"(?:(?<![a-z\d.])|(?<=llama)|(?<=gpt)|(?<=opt)|(?<=stories))"
     r"(?:(?P<experts>\d{1,3})x)?(?P<number>\d{1,4}(?:\.\d{1,3})?)(?P<unit>[bm])(?P<tenths>(?<=b)\d)?(?![a-z\d])"
 )
 # `qwen2_1_5b` is 1.5B and `llama3_1_8b` is 8B: between underscores, only the usual fractional sizes are fractions.
-_UNDERSCORE_POINT = re.compile(
+_UNDERSCORE_POINT = regex(
     r"(?:(?<![\w.])(?P<whole>\d{1,2})|(?<=_)(?P<usual>0|1(?=_[13-7]b)|2(?=_8b)|6(?=_[79]b)))_(?=\d{1,2}b(?![a-z]))"
 )
-_DATASET_BEFORE = re.compile(r"(fineweb|edu|pile|c4|dclm|pajama|laion|tokens?|ctx|context)[-_]$")
-_NOT_THE_TOTAL_AFTER = re.compile(r"[-_](tok|tokens?|steps|samples|ctx|context|\d{1,3}e)(?![a-z\d])")
+_DATASET_BEFORE = regex(r"(fineweb|edu|pile|c4|dclm|pajama|laion|tokens?|ctx|context)[-_]$")
+_NOT_THE_TOTAL_AFTER = regex(r"[-_](tok|tokens?|steps|samples|ctx|context|\d{1,3}e)(?![a-z\d])")
 _EXPERT_SHARE = 0.8  # of a dense model's weights, those that each expert repeats
-_STATED_BITS = re.compile(
-    r"(?<![a-z\d.])(?:([2-8])[-_]?bits?|(?:int|nv?fp?|fp)([48])|w([48])(?:a\d+|g\d+)+)(?![a-z\d])"
-)
-_FOUR_BIT_METHOD = re.compile(r"(?<![a-z])(gptq|awq)(?![a-z])")
+_STATED_BITS = regex(r"(?<![a-z\d.])(?:([2-8])[-_]?bits?|(?:int|nv?fp?|fp)([48])|w([48])(?:a\d+|g\d+)+)(?![a-z\d])")
+_FOUR_BIT_METHOD = regex(r"(?<![a-z])(gptq|awq)(?![a-z])")
 
 
 def split_name(name: str) -> tuple[str, str]:

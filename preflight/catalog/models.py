@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
 from functools import cache
 from typing import Any
 
 from preflight.catalog import read_table
 from preflight.catalog.model_names import bits_in_name, size_in_name, split_name
 from preflight.catalog.shape import Shape
+from preflight.core.lazy import dataclass, regex
 
 __all__ = ["KnownModel", "bits_in_name", "find_family", "find_model", "is_classic", "is_published", "size_in_name"]
 
@@ -17,14 +17,14 @@ EAGER_BY_DEFAULT = frozenset({"bloom", "deberta", "deberta-v2", "gemma2", "gpt_n
 ATTENTION_DROPOUT = dict.fromkeys(("bert", "distilbert", "gpt2", "roberta", "t5", "xlm-roberta"), 0.1)
 
 # Endings that keep the shape, as `_key` spells them. Any other word (VL, Omni, pruned) may mean another model.
-_ENDING = re.compile(
+_ENDING = regex(
     r"-(instruct|chat|it|pt|base|hf|sft|dpo|rl|rlvr|zero|think|thinking|reasoning|preview|deduped|python|alpha|beta"
     r"|full|lora|merged|converted|v(-\d+){1,2}|\d{4}|\d+k|(?<=instruct-)1m"
     r"|unsloth|bnb|gptq|awq|aqlm|hqq|mlx|qat|dynamic|(de|un)?quantized|[2-8]-bits?|(int|nf|nvfp|mxfp|fp|bf)-\d+"
     r"|w-[48]-a-\d+|g-\d+|\d+-x-\d+)$"
 )
 # Fine-tuners who put their name before the base model's.
-_BEGINNING = re.compile(r"((nous-)?(open|deep)?hermes(-\d+)*(-pro)?|dolphin(-\d+)*|skywork-reward(-v-\d)?)-")
+_BEGINNING = regex(r"((nous-)?(open|deep)?hermes(-\d+)*(-pro)?|dolphin(-\d+)*|skywork-reward(-v-\d)?)-")
 _LONGEST_NAME = 200
 
 # Owners whose uploads keep the shape of the model that they are named after.
@@ -97,7 +97,7 @@ def find_model(name: str) -> KnownModel | None:
             if re.search(r"\d\.\d+[bm](?![a-z])", model) and size_in_name(model) != size_in_name(listed):
                 return None
             publisher = row["hub_id"].partition("/")[0].lower()
-            shape = Shape(**{field.name: _cell(row[field.name]) for field in fields(Shape)})
+            shape = Shape(**{name: _cell(row[name]) for name in Shape.__annotations__})
             certain = _is_trusted(owner, model, publisher) and listed == row["hub_id"]
             return KnownModel(row["hub_id"], row["model_type"], int(row["params"]), shape, certain)
     return None

@@ -5,6 +5,7 @@ import re
 
 from preflight.core.environment import Environment
 from preflight.core.fact import Fact
+from preflight.core.lazy import regex
 from preflight.core.machine import release
 from preflight.core.units import GIB
 
@@ -13,7 +14,7 @@ LOW = "PYTORCH_MPS_LOW_WATERMARK_RATIO"
 DEFAULT_RATIO = {HIGH: 1.7, LOW: 1.4}
 LARGEST_RATIO = 2.0
 
-_C_NUMBER = re.compile(
+_C_NUMBER = regex(
     r"\s*([+-]?(?:0x[\da-f]+\.?[\da-f]*(?:p[+-]?\d{1,2})?|(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf(?:inity)?|nan))",
     re.IGNORECASE | re.ASCII,
 )

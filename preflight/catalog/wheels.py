@@ -1,8 +1,8 @@
 """PyTorch's published builds: the drivers that they need and the GPUs that they have kernels for."""
 
 import re
-from dataclasses import dataclass
 
+from preflight.core.lazy import dataclass
 from preflight.core.machine import release
 
 Version = tuple[int, int]

@@ -1,12 +1,12 @@
 """YOLO models by name. scripts/trace_yolo.py made the table."""
 
 import re
-from dataclasses import dataclass
 from functools import cache
 
 from preflight.catalog import read_table
+from preflight.core.lazy import dataclass, regex
 
-_NAME = re.compile(r"(?<![a-z])yolo[-_]?v?(\d+)[-_]?([a-z])(?:6?u|6)?(?![a-z])(?:.*?(-seg|-cls))?")
+_NAME = regex(r"(?<![a-z])yolo[-_]?v?(\d+)[-_]?([a-z])(?:6?u|6)?(?![a-z])(?:.*?(-seg|-cls))?")
 
 
 @dataclass(frozen=True)

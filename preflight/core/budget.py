@@ -1,10 +1,10 @@
 """What a run needs besides device memory, as rules and reports see it: RAM, /dev/shm, disk and time."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from preflight.core.fact import Fact, UnknownFactError, watch_assumptions
+from preflight.core.lazy import dataclass
 from preflight.core.memory import Verdict
 
 T = TypeVar("T")

@@ -1,10 +1,10 @@
 """A checkpoint on disk, as far as its headers tell."""
 
 import os
-from dataclasses import dataclass
 from typing import Any, Literal
 
 from preflight.core.fact import Fact
+from preflight.core.lazy import dataclass
 
 NEWEST = "latest"  # as `checkpoint.source`: the newest checkpoint in the run's own folder
 

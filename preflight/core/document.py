@@ -1,9 +1,9 @@
 """A file's values, each with its place."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, Literal
 
+from preflight.core.lazy import dataclass
 from preflight.core.span import Source, Span
 
 KeyPath = tuple[str, ...]

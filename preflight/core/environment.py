@@ -1,10 +1,11 @@
 """The variables that a job starts with."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from preflight.core.document import Document
 from preflight.core.fact import Fact, Origin
+from preflight.core.lazy import dataclass
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, cast
 
 from preflight.core.document import Document
+from preflight.core.lazy import dataclass
 from preflight.core.span import Span
 from preflight.core.units import show
 

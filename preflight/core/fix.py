@@ -1,9 +1,9 @@
 """What `--fix` would change. A rule says what it wants; the engine works out the text for the file's format."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from preflight.core.fact import Fact
+from preflight.core.lazy import dataclass
 from preflight.core.span import Span
 
 

@@ -2,17 +2,18 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from preflight.core.document import Computed, Document, KeyPath, Node
 from preflight.core.fact import Fact
+from preflight.core.lazy import dataclass, regex
 from preflight.core.values import Parser
 
 T = TypeVar("T")
 
 NO_DEFAULT: Any = object()
-PLACEHOLDER = re.compile(r"|auto|none|null|\?\?\?|<.*>|.*(\$[{(\w]|\{\{).*", re.IGNORECASE | re.DOTALL)
+PLACEHOLDER = regex(r"|auto|none|null|\?\?\?|<.*>|.*(\$[{(\w]|\{\{).*", re.IGNORECASE | re.DOTALL)
 
 
 class NotApplicableError(Exception):

@@ -1,10 +1,11 @@
 """The machine that a run will use, measured or declared."""
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import PurePosixPath
 
 from preflight.core.fact import Fact
+from preflight.core.lazy import dataclass
 from preflight.core.sheet import Group, Sheet, Slot, computed
 from preflight.core.span import Span
 from preflight.core.units import parse_size

@@ -1,10 +1,11 @@
 """The memory estimate, as rules and reports see it. Sizes are bytes on one device."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Literal
 
 from preflight.core.fact import Fact
+from preflight.core.lazy import dataclass
 from preflight.core.span import Span
 
 Verdict = Literal["fits", "tight", "oom", "unknown"]

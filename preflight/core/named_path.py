@@ -1,9 +1,9 @@
 """A path that a run reads."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 from preflight.core.fact import Fact
+from preflight.core.lazy import dataclass
 
 Role = Literal["data", "media", "model", "settings"]  # media are images, sound or video, a file for each
 

@@ -1,7 +1,6 @@
 """Runs that one script has going at the same time."""
 
-from dataclasses import dataclass
-
+from preflight.core.lazy import dataclass
 from preflight.core.machine import Machine
 from preflight.core.run import Run
 from preflight.core.span import Span

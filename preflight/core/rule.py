@@ -1,13 +1,13 @@
 """The decorator that makes a function a rule."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import get_type_hints
 
 from preflight.core.checkpoint import Checkpoint
 from preflight.core.document import Document
 from preflight.core.environment import Environment
 from preflight.core.finding import SEVERITIES, Findings, Severity
+from preflight.core.lazy import dataclass
 from preflight.core.machine import Machine
 from preflight.core.overlap import Overlap
 from preflight.core.run import Run

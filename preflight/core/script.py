@@ -1,7 +1,6 @@
 """A launch script as it was followed, with the scripts that it sources or starts."""
 
-from dataclasses import dataclass
-
+from preflight.core.lazy import dataclass
 from preflight.core.span import Source, Span
 
 

@@ -2,8 +2,10 @@
 
 import re
 from bisect import bisect_right
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
+
+from preflight.core.lazy import dataclass
 
 
 @dataclass(frozen=True, eq=False)

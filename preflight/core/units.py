@@ -2,12 +2,14 @@
 
 import re
 
+from preflight.core.lazy import regex
+
 KIB, MIB, GIB, TIB = (2**power for power in (10, 20, 30, 40))
 
 _BYTES = {"": 1, "k": KIB, "m": MIB, "g": GIB, "t": TIB, "p": 1024 * TIB}
-_SIZE = re.compile(r"(\d{1,20}(?:\.\d+)?)\s*(?:([kmgtp])i?b?|b)", re.IGNORECASE)
+_SIZE = regex(r"(\d{1,20}(?:\.\d+)?)\s*(?:([kmgtp])i?b?|b)", re.IGNORECASE)
 _COUNTS = ((1e12, "T"), (1e9, "B"), (1e6, "M"))
-_RATE = re.compile(r"(?:(\d{1,3})\s*x\s*)?(\d{1,9}(?:\.\d+)?)\s*([MGTmgt])i?(B(?![Ii]|[Ee]\b)|[bB]?)")
+_RATE = regex(r"(?:(\d{1,3})\s*x\s*)?(\d{1,9}(?:\.\d+)?)\s*([MGTmgt])i?(B(?![Ii]|[Ee]\b)|[bB]?)")
 _RATE_UNITS = {"m": 1e6, "g": 1e9, "t": 1e12}
 _DURATIONS = ((2 * 86_400, 86_400, "days"), (2 * 3600, 3600, "h"), (120, 60, "min"), (0, 1, "s"))
 

@@ -1,10 +1,10 @@
 """From the key with which a config names DeepSpeed's settings to those settings."""
 
-import re
 from dataclasses import replace
 
 from preflight.core.document import Document, KeyPath, Node
 from preflight.core.fact import Fact, restate
+from preflight.core.lazy import regex
 from preflight.dialects import deepspeed
 from preflight.dialects.reader import Reader
 from preflight.dialects.switches import lenient, says_no
@@ -12,11 +12,9 @@ from preflight.launch.files import Unread
 from preflight.sources.errors import UnreadableError
 from preflight.sources.load import format_of
 
-_NAMES_CONFIG = re.compile(
-    r"(deepspeed|ds)[_.](config|cfg|configuration|json)(_(file|path|json))?|deepspeed(_(file|path))?"
-)
+_NAMES_CONFIG = regex(r"(deepspeed|ds)[_.](config|cfg|configuration|json)(_(file|path|json))?|deepspeed(_(file|path))?")
 _SWITCHES = ("deepspeed", "use_deepspeed", "enable_deepspeed", "deepspeed_enabled")
-_PRESET = re.compile(r"(?:default-)?zero([0-3])([-_]offload)?")  # ms-swift's own files, by name
+_PRESET = regex(r"(?:default-)?zero([0-3])([-_]offload)?")  # ms-swift's own files, by name
 # These read the file as strict JSON, through the Trainer or accelerate. DeepSpeed itself takes Hjson.
 _STRICT_DIALECTS = ("axolotl", "llamafactory", "accelerate")
 

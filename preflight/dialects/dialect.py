@@ -1,9 +1,10 @@
 """What a framework's module declares."""
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 
 from preflight.core.document import Document
+from preflight.core.lazy import dataclass
 from preflight.dialects.reader import Reader
 
 

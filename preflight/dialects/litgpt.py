@@ -7,6 +7,7 @@ from pathlib import PurePath
 from preflight.core import values
 from preflight.core.document import Document
 from preflight.core.fact import Fact, assume, derive, restate
+from preflight.core.lazy import regex
 from preflight.dialects.dialect import JSONARGPARSE, Dialect
 from preflight.dialects.litgpt_models import read_model
 from preflight.dialects.reader import Key, Reader
@@ -74,7 +75,7 @@ LORA_SWITCHES = {
 }
 
 _MODEL_KEYS = ("checkpoint_dir", "model_name", "model_config")
-_OWN_KEYS = re.compile(
+_OWN_KEYS = regex(
     r"(initial_)?checkpoint_dir|model_(name|config)|(out|tokenizer)_dir|precision|quantize|devices|num_nodes|resume"
     r"|lora_\w+|data|train|eval|log|optimizer|logger_name|seed|access_token"
 )

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import PurePath
 from typing import Any, TypeVar
@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from preflight.core.document import Document, Node, Problem
 from preflight.core.fact import Fact
 from preflight.core.keys import NO_DEFAULT, Keys, advised_key, is_settled_later, node_fact
+from preflight.core.lazy import dataclass, regex
 from preflight.core.machine import Packages
 from preflight.core.run import Run
 from preflight.core.sheet import SLOTS
@@ -23,7 +24,7 @@ QUANTIZATION_WORDS = r"quant|bnb|qlora|bits?$"
 FROZEN_WORDS = r"freez|frozen|spectrum|trainable|(prefix|prompt|p)_?tuning|pre_seq_len|virtual_tokens|probe"
 SHRINKING_BATCH_WORDS = r"auto_(find|scale)_batch|auto_?batch"
 
-_REFERENCE = re.compile(r"\$\{([\w.-]+)\}")
+_REFERENCE = regex(r"\$\{([\w.-]+)\}")
 _OFF = ("false", "none", "0", "", "no", "[]", "{}")
 _LONGEST_CHAIN = 10
 

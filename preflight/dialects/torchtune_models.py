@@ -1,8 +1,7 @@
 """What torchtune's model builders build. Read in 0.3.1 and at commit bd2a0fc7."""
 
-import re
-
 from preflight.catalog.models import KnownModel, find_model
+from preflight.core.lazy import regex
 
 # A family's module, and its name in the catalogue with a gap for the size.
 _FAMILIES = {
@@ -30,7 +29,7 @@ _SIZES = {
     "llama4_maverick_17b_128e": 401e9,
 }
 # The module says where the family ends: qwen2.qwen2_1_5b is a 1.5B, and llama3_1.llama3_1_8b an 8B.
-_BUILDER = re.compile(
+_BUILDER = regex(
     r"torchtune\.models\.(?P<family>\w+)\.(?:\w+\.)?(?:q?lora_)?(?:(?P=family)|smollm2)_(?P<size>\w+?)(?:_base|_instruct)?"
 )
 

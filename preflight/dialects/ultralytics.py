@@ -6,6 +6,7 @@ from dataclasses import replace
 from preflight.core import values
 from preflight.core.document import Document
 from preflight.core.fact import Fact, derive, restate
+from preflight.core.lazy import regex
 from preflight.core.tree import merged
 from preflight.dialects import yolo
 from preflight.dialects.dialect import PYYAML, Dialect
@@ -25,7 +26,7 @@ KEYS = (
 # Keys that YOLOv5's hyperparameter files lack, and keys that only they have.
 _OWN_KEYS = ("task", "mode", "dfl", "nbs", "close_mosaic", "imgsz", "batch")
 _YOLOV5_KEYS = ("anchor_t", "obj_pw", "noautoanchor", "batch_size", "weights")
-_MODEL = re.compile(r"yolo(?!v5\w*-cls)|rtdetr")  # YOLOv5's own classifier takes `--model` too
+_MODEL = regex(r"yolo(?!v5\w*-cls)|rtdetr")  # YOLOv5's own classifier takes `--model` too
 _AMP = values.choice({"fp16": "true", "bf16": "bf16", "fp32": "false"})
 
 

@@ -4,20 +4,20 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from preflight.core.errors import PreflightError
+from preflight.core.lazy import dataclass, regex
 from preflight.sources.checkpoints import is_checkpoint
 from preflight.sources.load import format_of, is_script, is_script_name
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
-_SKIPPED_FOLDERS = re.compile(r"\..+|node_modules|__pycache__|site-packages|wandb|mlruns|lightning_logs|checkpoint-\d+")
+_SKIPPED_FOLDERS = regex(r"\..+|node_modules|__pycache__|site-packages|wandb|mlruns|lightning_logs|checkpoint-\d+")
 # A folder that holds one of these is an environment, or what a run has left, with a copy of its config.
-_NOT_SOURCE = re.compile(r"pyvenv\.cfg|conda-meta|\.hydra|trainer_state\.json|events\.out\.tfevents\..*")
+_NOT_SOURCE = regex(r"pyvenv\.cfg|conda-meta|\.hydra|trainer_state\.json|events\.out\.tfevents\..*")
 
 Ignores = tuple[tuple[Path, "GitIgnoreSpec"], ...]  # each .gitignore with its folder, the outermost first
 

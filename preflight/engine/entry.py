@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from preflight.core.document import Document
+from preflight.core.lazy import dataclass
 from preflight.core.machine import Machine
 from preflight.core.rule import Rule
 from preflight.core.run import NO_DIALECT, Run

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 
 from preflight.core.document import Document
 from preflight.core.environment import Environment
+from preflight.core.lazy import dataclass
 from preflight.core.machine import Machine
 from preflight.engine.discovery import Candidate
 from preflight.engine.workspace import Workspace

@@ -1,12 +1,12 @@
 """`# preflight: ignore[rule] reason`, on or above a line that a finding points at."""
 
-import re
 from collections.abc import Iterator
 
+from preflight.core.lazy import regex
 from preflight.core.rule import Rule
 from preflight.core.span import Span
 
-_COMMENT = re.compile(r"(?:#|//)\s*preflight:\s*ignore\[([^\]]*)\]")
+_COMMENT = regex(r"(?:#|//)\s*preflight:\s*ignore\[([^\]]*)\]")
 
 
 def is_ignored(rule: Rule, span: Span) -> bool:

@@ -1,9 +1,10 @@
 """What a check found."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from preflight.core.finding import SEVERITIES, Severity
+from preflight.core.lazy import dataclass
 from preflight.core.span import Span
 from preflight.engine.fixing.splice import Splice
 

@@ -3,11 +3,12 @@
 import os
 import re
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from preflight.core.fact import Fact
 from preflight.core.finding import Severity
+from preflight.core.lazy import dataclass
 from preflight.core.rule import Rule
 
 

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 
 from preflight.core.document import Document
 from preflight.core.environment import Environment
 from preflight.core.errors import PreflightError
 from preflight.core.fact import Fact
+from preflight.core.lazy import dataclass
 from preflight.core.machine import Machine, Packages, package_name
 from preflight.core.rule import Rule
 from preflight.engine.given_facts import PACKAGE, given_fact

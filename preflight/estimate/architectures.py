@@ -1,6 +1,8 @@
 """What a model's layers do beyond their dimensions, as far as it changes what autograd saves."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+
+from preflight.core.lazy import dataclass
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """The size of a checkpoint, times the copies that are kept."""
 
-import re
 from dataclasses import replace
 
 from preflight.core.budget import Disk, Range
@@ -15,13 +14,11 @@ from preflight.estimate.workload import Workload
 
 # These say where the optimizer's state goes by keys of their own, or keep one copy of it however many are saved.
 _MAY_SAVE_WEIGHTS_ALONE = ("torchtune", "litgpt", "lightning")
-_EXAMPLE_SCRIPT = re.compile(r"(.*/)?run_(clm|mlm|plm|fim|summarization|translation|glue|qa|ner)\.py")
-_KIND_OF_TUNING = ("lora.rank", "model.frozen", "model.quantized_bits")
 
 
 def disk(run: Run, machine: Machine) -> Disk:
     evidence = Evidence()
-    low, likely, high = workloads(_by_its_flags(run), machine)
+    low, likely, high = workloads(run, machine)
     evidence.inputs += [run.model.params] if run.model.params.known else []
     weights = ordered(*map(_weights, (low, likely, high)))
     optimizer = ordered(*(state.optimizer(unsharded(work)) for work in (low, likely, high)))
@@ -55,15 +52,6 @@ def free_disk(run: Run, machine: Machine) -> Fact[int]:
         return Fact.unknown(machine.mounts.name)
     free = Fact(mount.free, machine.mounts.origin, mount.span, about=f"the disk at {mount.path}")
     return on_training_host(free if location.firm else free.assumed(location.reason), machine)
-
-
-def _by_its_flags(run: Run) -> Run:
-    """Copies of transformers' examples are often edited, but one that tunes adapters has flags for them."""
-    if not _EXAMPLE_SCRIPT.fullmatch(run.job.program.get("")) or not run.optim.lr.firm:
-        return run
-    if run.keys(run.dialect).unseen or run.optim.lr.value >= 1e-4:  # adapters' rates start about here
-        return run
-    return run.with_facts({name: run.sheet[name].value for name in _KIND_OF_TUNING if run.sheet[name].known})
 
 
 def _weights(work: Workload) -> float:

@@ -1,7 +1,8 @@
 """What a run asks of one device, whatever the device has: a likely peak between two bounds."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from preflight.core.lazy import dataclass
 from preflight.core.machine import Machine
 from preflight.core.run import Run
 from preflight.estimate import allocator, constants, state

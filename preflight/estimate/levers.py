@@ -1,9 +1,9 @@
 """The ways to shrink a run, each from its mildest step to its strongest, in the user's own keys."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import takewhile
 
+from preflight.core.lazy import dataclass
 from preflight.core.run import Run
 from preflight.estimate.workload import ALL_TARGETS
 

@@ -1,8 +1,8 @@
 """A layer's matrices, and which of them LoRA adapts."""
 
 import re
-from dataclasses import dataclass
 
+from preflight.core.lazy import dataclass
 from preflight.estimate.workload import Workload
 
 # Each matrix by the names that models give it. A name for several matrices in one is in each of their rows.

@@ -1,9 +1,10 @@
 """Each bound's value of a fact that is unknown or only assumed."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Literal, TypeVar
 
 from preflight.core.fact import Fact
+from preflight.core.lazy import dataclass
 from preflight.core.units import show
 
 T = TypeVar("T")

@@ -1,9 +1,8 @@
 """From facts, some of them unknown or assumed, to the concrete run that each bound stands for."""
 
-from dataclasses import dataclass
-
 from preflight.catalog.shape import Shape
 from preflight.core.fact import UnknownFactError
+from preflight.core.lazy import dataclass
 from preflight.core.machine import Packages
 from preflight.core.run import Run
 from preflight.estimate.architectures import Architecture, architecture

@@ -1,19 +1,19 @@
 """The few literals of a trainer's own Python file that settle a fact. The file is parsed, never run."""
 
 import ast
-import re
 import warnings
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import lru_cache
 
 from preflight.core.document import Computed, Document, Node
 from preflight.core.fact import Fact
+from preflight.core.lazy import dataclass, regex
 from preflight.core.span import Source, Span
 
-_WORTH_PARSING = re.compile(r"environ\b|putenv|enable_cudnn_sdp|sdpa?_kernel|hydra|ultralytics")
-_YOLO_CLASSES = re.compile(r"YOLO\w*|RTDETR")
+_WORTH_PARSING = regex(r"environ\b|putenv|enable_cudnn_sdp|sdpa?_kernel|hydra|ultralytics")
+_YOLO_CLASSES = regex(r"YOLO\w*|RTDETR")
 _CONDITIONS = (ast.If, ast.IfExp, ast.Try, ast.While, ast.For, ast.Match)
 
 

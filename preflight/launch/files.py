@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path, PurePosixPath
 
 from preflight.core.document import Document
+from preflight.core.lazy import dataclass
 from preflight.core.span import Source, Span
 from preflight.launch.words import UNKNOWN, Word
 from preflight.launch.written import WRITTEN, parse_written

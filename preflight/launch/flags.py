@@ -2,20 +2,21 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from preflight.core.document import Computed, Node
+from preflight.core.lazy import dataclass, regex
 from preflight.core.span import Source, Span
 from preflight.launch.words import FURTHER_ARGUMENTS, Word, joined
 from preflight.sources.errors import UnreadableError
 from preflight.sources.load import format_of, parse
 
 _NAME = r"[A-Za-z_][\w./@+-]*"
-_WITH_VALUE = re.compile(rf"(--?|\+{{0,2}}|~)({_NAME})=")
-_BARE = re.compile(rf"(--?|~)({_NAME})")
-_YACS_KEY = re.compile(r"[A-Z][A-Z_]*(\.[A-Z][A-Z\d_]*)+")
+_WITH_VALUE = regex(rf"(--?|\+{{0,2}}|~)({_NAME})=")
+_BARE = regex(rf"(--?|~)({_NAME})")
+_YACS_KEY = regex(r"[A-Z][A-Z_]*(\.[A-Z][A-Z\d_]*)+")
 # The value of such a flag may itself look like key=value.
-_TAKES_ANY_TEXT = re.compile(r".*(args|name|dir|path|file|tags?|mix|mixer)")
+_TAKES_ANY_TEXT = regex(r".*(args|name|dir|path|file|tags?|mix|mixer)")
 _CONSTANTS = {"true": True, "True": True, "false": False, "False": False, "null": None, "None": None}
 
 

@@ -1,13 +1,14 @@
 """One training job, before its config is interpreted."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from preflight.core.checkpoint import Checkpoint
 from preflight.core.document import Document
 from preflight.core.environment import Environment
 from preflight.core.fact import Fact
+from preflight.core.lazy import dataclass
 from preflight.core.script import Script
 from preflight.launch.context import Context, Launch
 from preflight.launch.files import Files

@@ -1,9 +1,10 @@
 """What following one script or command has found, and the limits that keep it quick."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from preflight.core.document import Document
+from preflight.core.lazy import dataclass
 from preflight.core.script import Command, Script
 from preflight.core.span import Span
 from preflight.launch.context import Context, Launch

@@ -2,9 +2,10 @@
 
 import shlex
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
+from preflight.core.lazy import dataclass
 from preflight.core.span import Source, Span
 
 # Stands in the text for a part that is unknown. It is a private-use character, so it parses as part of a word.

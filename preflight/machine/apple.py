@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from preflight.core.fact import Fact
+from preflight.core.lazy import dataclass, regex
 from preflight.core.machine import Gpu, Machine
 from preflight.core.units import MIB
 
@@ -15,7 +15,7 @@ SYSCTL = (
     "iogpu.wired_limit_mb",
 )  # fmt: skip
 
-_TRAINING = re.compile(r"(?<![a-z])((pre|re)?train(er|ing)?|fine[-_]?tune|sft|dpo|grpo|lora|run_[cm]lm)(?![a-z])")
+_TRAINING = regex(r"(?<![a-z])((pre|re)?train(er|ing)?|fine[-_]?tune|sft|dpo|grpo|lora|run_[cm]lm)(?![a-z])")
 _LAUNCHERS = frozenset({"torchrun", "torch.distributed.run", "deepspeed"})
 _FRAMEWORKS = frozenset({"accelerate", "axolotl", "litgpt", "llamafactory-cli", "trl", "tune", "yolo"})
 

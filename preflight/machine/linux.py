@@ -3,9 +3,9 @@
 import math
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from preflight.core.lazy import dataclass
 from preflight.core.units import KIB, MIB
 
 

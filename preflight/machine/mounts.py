@@ -6,13 +6,14 @@ import shutil
 from contextlib import suppress
 from dataclasses import replace
 
+from preflight.core.lazy import regex
 from preflight.core.machine import Mount
 from preflight.machine.deadline import call_within
 
 _PATIENCE_SECONDS = 1.0
-_KERNEL_TREES = re.compile(r"/(proc|sys|dev(?!/shm))(/|$)")
+_KERNEL_TREES = regex(r"/(proc|sys|dev(?!/shm))(/|$)")
 _NO_DATA = frozenset({"autofs", "nsfs", "rpc_pipefs", "devfs", "squashfs"})
-_REMOTE = re.compile(r"nfs.*|cifs|smb.*|ceph|glusterfs|lustre|gpfs|beegfs|panfs|9p|fuse\..*")
+_REMOTE = regex(r"nfs.*|cifs|smb.*|ceph|glusterfs|lustre|gpfs|beegfs|panfs|9p|fuse\..*")
 
 
 def parse_mountinfo(text: str) -> list[Mount]:

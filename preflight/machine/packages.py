@@ -11,15 +11,16 @@ from pathlib import Path
 
 from preflight.core.errors import PreflightError
 from preflight.core.fact import Fact
+from preflight.core.lazy import regex
 from preflight.core.machine import Packages, package_name
 
-PYTHON = re.compile(r"(python|pypy)[\d.]*t?(\.exe)?")
+PYTHON = regex(r"(python|pypy)[\d.]*t?(\.exe)?")
 
 _PATIENCE_SECONDS = 10
 _MARK = "preflight-path:"
 # Imports nothing, so no file in the working folder can be picked up in a module's place.
 _PRINT_PATH = f"import sys\nfor p in sys.path: p and print({_MARK!r} + p)"
-_METADATA = re.compile(r"([\w.]+)-(\d[^-]*)(?:-py.*)?\.(?:dist|egg)-info")
+_METADATA = regex(r"([\w.]+)-(\d[^-]*)(?:-py.*)?\.(?:dist|egg)-info")
 
 
 def named_python(name: str, environ: Mapping[str, str]) -> str:

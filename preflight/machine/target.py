@@ -8,10 +8,11 @@ from pathlib import Path
 from preflight.catalog.gpus import find_gpu, gpu_names, size_in
 from preflight.core.errors import PreflightError, did_you_mean
 from preflight.core.fact import Fact
+from preflight.core.lazy import regex
 from preflight.core.machine import Gpu, Machine
 
 GPUS_A_NODE = 8
-_SPEC = re.compile(r"(?:(\d{1,6})\s*[x*\N{MULTIPLICATION SIGN}]\s*)?(.*)", re.IGNORECASE | re.DOTALL)
+_SPEC = regex(r"(?:(\d{1,6})\s*[x*\N{MULTIPLICATION SIGN}]\s*)?(.*)", re.IGNORECASE | re.DOTALL)
 
 
 def find_target(target: str, folder: Path, environ: Mapping[str, str]) -> Machine:

@@ -2,7 +2,9 @@
 
 import re
 
-_CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+from preflight.core.lazy import regex
+
+_CONTROL = regex("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _SECRET_NAME = r"(?:token|secret|passw(?:or)?d|(?:api|access|private)[-_]?key|_key|credentials?)"
 _SECRETS = (
     re.compile(rf"""(?i){_SECRET_NAME}["']?[ \t]*[=:][ \t]*["']?([^\s"',}}]+)"""),

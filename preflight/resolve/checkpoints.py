@@ -1,19 +1,19 @@
 """Finds and reads the checkpoints that a run starts from. What is not on this host is passed over."""
 
 import os
-import re
 from dataclasses import replace
 from typing import Any
 
 from preflight.core.checkpoint import NEWEST, Checkpoint, Use
 from preflight.core.fact import Fact, derive
+from preflight.core.lazy import regex
 from preflight.core.run import Run
 from preflight.launch.files import Folder, Unread
 from preflight.launch.job import Job
 from preflight.sources.checkpoints import SUFFIXES, TRAINER_FOLDER, names_in, newest_in
 from preflight.sources.errors import UnreadableError
 
-_STEP_FOLDER = re.compile(r"step-(\d+)")
+_STEP_FOLDER = regex(r"step-(\d+)")
 
 
 def find_checkpoints(run: Run, job: Job) -> None:

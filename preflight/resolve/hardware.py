@@ -2,11 +2,11 @@
 
 import math
 import os
-import re
 from dataclasses import replace
 
 from preflight.catalog.mps import usual_working_set
 from preflight.core.fact import Fact, assume, derive, restate
+from preflight.core.lazy import regex
 from preflight.core.machine import Machine, Mount, best_device
 from preflight.core.run import Run
 from preflight.launch.files import Folder
@@ -14,7 +14,7 @@ from preflight.launch.job import Job
 from preflight.machine.visible import listed_count, visible_gpus
 
 # The options of sbatch and srun that may give a task more than one CPU.
-_MORE_CPUS = re.compile(r"c|.*(cpus?|cores?|sockets?|threads?|tres).*|exclusive|B|extra_node_info")
+_MORE_CPUS = regex(r"c|.*(cpus?|cores?|sockets?|threads?|tres).*|exclusive|B|extra_node_info")
 
 
 def assume_default_cpus(run: Run, job: Job) -> None:

@@ -2,12 +2,12 @@
 
 import os
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from preflight.catalog.architectures import POSITION_TABLES
 from preflight.core import values
 from preflight.core.document import Node
+from preflight.core.lazy import dataclass
 from preflight.core.sheet import SLOTS
 from preflight.sources.errors import UnreadableError
 from preflight.sources.load import load

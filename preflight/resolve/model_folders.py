@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from preflight.core.environment import Environment
+from preflight.core.lazy import regex
 from preflight.core.span import Span
 from preflight.launch.job import Job
 
@@ -18,7 +19,7 @@ _CACHE_VARIABLES = (
     ("XDG_CACHE_HOME", "huggingface/hub"),
     ("HOME", ".cache/huggingface/hub"),
 )
-_HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
+_HUB_ID = regex(r"(\w[\w.-]*/)?\w[\w.-]*")
 _COMMIT_LENGTH = 40
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from preflight.core.document import KeyPath, Node
 from preflight.core.fact import Fact
 from preflight.core.keys import node_fact
+from preflight.core.lazy import regex
 from preflight.core.machine import Machine
 from preflight.core.named_path import NamedPath, Role
 from preflight.core.run import Run
@@ -24,7 +25,7 @@ _ROLES: dict[Role, str] = {
     "model": r"(pretrained_)?(model|tokenizer)_name_or_path|base_model|tokenizer\.path|checkpointer\.checkpoint_dir",
     "settings": r"deepspeed|fsdp_config",
 }
-_NAMED = re.compile(r"(?:^|\.)(?:" + "|".join(f"(?P<{role}>{keys})" for role, keys in _ROLES.items()) + ")$")
+_NAMED = regex(r"(?:^|\.)(?:" + "|".join(f"(?P<{role}>{keys})" for role, keys in _ROLES.items()) + ")$")
 # The keys whose path each framework opens before it trains.
 _REQUIRED = {
     "hf": r"model_name_or_path|train_file|validation_file|deepspeed",
@@ -34,11 +35,11 @@ _REQUIRED = {
     "ultralytics": r"data",
     "yolov5": r"data",
 }
-_FILE = re.compile(r"\.(jsonl?|csv|tsv|txt|parquet|arrow|bin|npy|h5|tar|zip|ya?ml|data|model)$")
-_SEVERAL = re.compile(r"[*?\[{,:@\s]")
+_FILE = regex(r"\.(jsonl?|csv|tsv|txt|parquet|arrow|bin|npy|h5|tar|zip|ya?ml|data|model)$")
+_SEVERAL = regex(r"[*?\[{,:@\s]")
 _ADDED_SUFFIXES = ("", ".bin", ".idx", ".yaml")  # Megatron takes a prefix, and YOLO a name without its suffix
 # Lines of a script that make no file.
-_INERT = re.compile(r"\s*(#.*|(set|export|cd|echo|unset|ulimit|module|conda activate|\w+=)[^;&|>`(]*)?")
+_INERT = regex(r"\s*(#.*|(set|export|cd|echo|unset|ulimit|module|conda activate|\w+=)[^;&|>`(]*)?")
 
 
 def named_paths(run: Run, job: Job, machine: Machine) -> tuple[NamedPath, ...]:

@@ -4,20 +4,21 @@ import re
 from collections.abc import Mapping
 
 from preflight.core.document import Computed, Document, Node, Problem, Repeat
+from preflight.core.lazy import regex
 from preflight.core.span import Source, Span
 from preflight.sources.errors import MOST_REPEATS
 
-_BLANK = re.compile(r"(?:[\s;]+|#[^\r\n]*)*")
-_LINE = re.compile(r"[^\r\n]*")
-_NAME = re.compile(r"(?:export[ \t]+)?([A-Za-z_][\w.-]*)[ \t]*=(?:[ \t]+(?![ \t#]))?")
-_QUOTED = re.compile(r"""("(?:[^"\\]|\\.)*"|'[^']*')[ \t]*;?[ \t]*(?:#[^\r\n]*)?(?![^\r\n])""", re.DOTALL)
+_BLANK = regex(r"(?:[\s;]+|#[^\r\n]*)*")
+_LINE = regex(r"[^\r\n]*")
+_NAME = regex(r"(?:export[ \t]+)?([A-Za-z_][\w.-]*)[ \t]*=(?:[ \t]+(?![ \t#]))?")
+_QUOTED = regex(r"""("(?:[^"\\]|\\.)*"|'[^']*')[ \t]*;?[ \t]*(?:#[^\r\n]*)?(?![^\r\n])""", re.DOTALL)
 # After `export`, or beside other assignments, a line is the shell's: a value ends at a space or a semicolon.
-_SHELL_LINE = re.compile(r"export[ \t].*|[^#]*(?:[; \t][A-Z][A-Z\d_]*=.*|;[ \t]*(?:#.*)?)")
-_SHELL_QUOTED = re.compile(r"""("(?:[^"\\]|\\.)*"|'[^']*')(?![^\s;])""", re.DOTALL)
-_SHELL_BARE = re.compile(r"(?:\$\([^\r\n]*\)|\$\{[^{}\r\n]*\}|`[^`\r\n]*`|[^\s;])*")
-_BARE = re.compile(r"(?:\S|[ \t]+(?=[^\s#]))*")
-_HARMLESS = re.compile(r"(?:set [-+]\w+(?: \w+)?|(?:export[ \t]+)?[A-Za-z_]\w*)[ \t]*(?:#.*)?")
-_EXPANSION = re.compile(r"""\\(["\\$`])|\$\{(\w+)(?::-([^}$`]*))?\}|\$([A-Za-z_]\w*)|\$[({\d]|`""")
+_SHELL_LINE = regex(r"export[ \t].*|[^#]*(?:[; \t][A-Z][A-Z\d_]*=.*|;[ \t]*(?:#.*)?)")
+_SHELL_QUOTED = regex(r"""("(?:[^"\\]|\\.)*"|'[^']*')(?![^\s;])""", re.DOTALL)
+_SHELL_BARE = regex(r"(?:\$\([^\r\n]*\)|\$\{[^{}\r\n]*\}|`[^`\r\n]*`|[^\s;])*")
+_BARE = regex(r"(?:\S|[ \t]+(?=[^\s#]))*")
+_HARMLESS = regex(r"(?:set [-+]\w+(?: \w+)?|(?:export[ \t]+)?[A-Za-z_]\w*)[ \t]*(?:#.*)?")
+_EXPANSION = regex(r"""\\(["\\$`])|\$\{(\w+)(?::-([^}$`]*))?\}|\$([A-Za-z_]\w*)|\$[({\d]|`""")
 _LONGEST_VALUE = 2**17  # Linux refuses a longer variable, and references can double a value on every line
 
 

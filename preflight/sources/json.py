@@ -4,13 +4,14 @@ import json
 import re
 
 from preflight.core.document import Document, Liberty, Node, Repeat
+from preflight.core.lazy import regex
 from preflight.core.span import Source, Span
 from preflight.sources.errors import MOST_REPEATS, ParseError
 from preflight.sources.positions import Places, Route, attach
 
 _STRING = r'"(?:[^"\\\n]|\\.)*"'
-_STRING_OR_COMMENT = re.compile(rf"{_STRING}?|(//[^\n]*|/\*(?s:.*?)(?:\*/|\Z))")
-_TOKEN = re.compile(rf"{_STRING}|[\[\]{{}}]|[^\s,:\[\]{{}}]+")
+_STRING_OR_COMMENT = regex(rf"{_STRING}?|(//[^\n]*|/\*(?s:.*?)(?:\*/|\Z))")
+_TOKEN = regex(rf"{_STRING}|[\[\]{{}}]|[^\s,:\[\]{{}}]+")
 
 
 def parse(source: Source) -> Document:

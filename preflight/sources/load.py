@@ -2,7 +2,6 @@
 
 import codecs
 import os
-import re
 import stat
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -13,13 +12,14 @@ from pathlib import Path
 
 from preflight.core.document import Document, Liberty, Node, Problem
 from preflight.core.errors import PreflightError
+from preflight.core.lazy import regex
 from preflight.core.span import Source, Span
 from preflight.sources.env import parse_env
 from preflight.sources.errors import MAX_BYTES, ParseError, UnreadableError, too_deep
 
 _FORMATS = {".toml": "toml", ".yaml": "yaml", ".yml": "yaml", ".json": "json", ".jsonc": "json", ".env": "env"}
 _SCRIPT_ENDINGS = (".sh", ".bash", ".zsh", ".sbatch", ".slurm", ".slrm", ".pbs")
-_SHEBANG = re.compile(rb"#![^\n]*\b(ba|z|da|k)?sh\b")
+_SHEBANG = regex(rb"#![^\n]*\b(ba|z|da|k)?sh\b")
 _INVISIBLE = {"\u00a0": "a no-break space", "\u200b": "a zero-width space"}
 _BOMS = ((codecs.BOM_UTF8, "utf-8"), (codecs.BOM_UTF16_LE, "utf-16-le"), (codecs.BOM_UTF16_BE, "utf-16-be"))
 

@@ -3,6 +3,7 @@
 import re
 
 from preflight.core.document import Document
+from preflight.core.lazy import regex
 
 # It has no keys, so its lines must tell.
 _TRAINING_WORDS = (
@@ -13,9 +14,9 @@ _TRAINING_WORDS = (
     r"optim(izer)?",
     r"(name_model|model_name_or_path|base_model)",
 )
-_JINJA = re.compile(r"(?m)^[ \t]*\{[{%]|[:=][ \t]*\{\{")
+_JINJA = regex(r"(?m)^[ \t]*\{[{%]|[:=][ \t]*\{\{")
 # A value that a script fills in, as `${stage}`, `$STAGE`, `<stage>`, `%(stage)s` or `STAGE`. In YAML these are valid.
-_BARE_PLACEHOLDER = re.compile(
+_BARE_PLACEHOLDER = regex(
     r"""(?m)(?:^[ \t]*[\w.-]+[ \t]*=|"[ \t]*:)[ \t]*\[?"""
     r"(?:\$[{(\w]|<\w|%[(sd]|@\w+@|\{\w+\}|[A-Z_][A-Z\d_]{2,}\b(?<!TRUE)(?<!FALSE))"
 )

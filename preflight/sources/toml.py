@@ -5,15 +5,16 @@ import re
 import tomli
 
 from preflight.core.document import Document
+from preflight.core.lazy import regex
 from preflight.core.span import Source, Span
 from preflight.sources.errors import ParseError
 from preflight.sources.positions import Places, Route, attach
 
 _STRING = r""""(?:[^"\\]|\\.)*"|'[^']*\'"""
 _LONG_STRING = r'"""(?:[^"\\]|\\.|"(?!""))*"{3,5}' + r"|'''.*?'{3,5}"
-_FILLER = re.compile(r"(?:[\s,]+|#[^\n]*)*")
-_KEY_PART = re.compile(rf"""[ \t]*({_STRING}|[^\s."'=\]]+)[ \t]*(\.?)""")
-_SCALAR = re.compile(rf"{_LONG_STRING}|{_STRING}|[^\s,\]}}#]+(?: \d[^\s,\]}}#]*)?", re.DOTALL)
+_FILLER = regex(r"(?:[\s,]+|#[^\n]*)*")
+_KEY_PART = regex(rf"""[ \t]*({_STRING}|[^\s."'=\]]+)[ \t]*(\.?)""")
+_SCALAR = regex(rf"{_LONG_STRING}|{_STRING}|[^\s,\]}}#]+(?: \d[^\s,\]}}#]*)?", re.DOTALL)
 
 
 def parse(source: Source) -> Document:

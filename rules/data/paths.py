@@ -4,15 +4,16 @@ import re
 
 from preflight import Finding, Findings, Machine, Run, rule
 from preflight.core.fact import UnknownFactError
+from preflight.core.lazy import regex
 from preflight.core.named_path import NamedPath
 from preflight.core.span import Span
 
-REMOTE = re.compile(
+REMOTE = regex(
     r"(fuse\.)?(drive|drivefs|google-drive-ocamlfuse|gcsfuse|s3fs|goofys|geesefs|mountpoint-s3|rclone|blobfuse2?|ossfs"
     r"|cosfs|sshfs|davfs2?|juicefs|cifs|smb3|smbfs)"
 )
-SHARED_WITH_HOST = re.compile(r"9p|v9fs|drvfs|vboxsf|(fuse\.)?(vmhgfs-fuse|grpcfuse|osxfs)")
-NETWORK = re.compile(r"nfs4?")
+SHARED_WITH_HOST = regex(r"9p|v9fs|drvfs|vboxsf|(fuse\.)?(vmhgfs-fuse|grpcfuse|osxfs)")
+NETWORK = regex(r"nfs4?")
 # For a machine whose mounts are unknown.
 WELL_KNOWN = {
     r"/content/g?drive/": "a mounted Google Drive",
@@ -20,7 +21,7 @@ WELL_KNOWN = {
     r"/dbfs/": "Databricks' mounted object store",
     r"/mnt/[a-z]/Users/": "a Windows drive seen from WSL",
 }
-READ_IN_ONE_GO = re.compile(r"\.(jsonl?|csv|tsv|txt|parquet|arrow|tar|zip|gz|zst|tfrecords?)$")
+READ_IN_ONE_GO = regex(r"\.(jsonl?|csv|tsv|txt|parquet|arrow|tar|zip|gz|zst|tfrecords?)$")
 # These copy text into a cache of their own, or stream it.
 TEXT_TRAINERS = ("hf", "axolotl", "llamafactory", "torchtune", "torchtitan", "prime", "litgpt")
 

@@ -3,6 +3,7 @@
 import re
 
 from preflight import Environment, Finding, Findings, Machine, Run, rule
+from preflight.core.lazy import regex
 from preflight.core.machine import release
 from preflight.core.units import plural
 from preflight.core.values import flag
@@ -11,7 +12,7 @@ from preflight_rules.environment import is_on, may_use_cuda, value_of
 P2P, IB, SHM = "NCCL_P2P_DISABLE", "NCCL_IB_DISABLE", "NCCL_SHM_DISABLE"
 CONNECTIONS = "CUDA_DEVICE_MAX_CONNECTIONS"
 _SLOWEST_RDMA_GBIT = 25
-_NVLINKED = re.compile(r"\b(V100|A100|A800|H100|H200|H800|H20|G?B[23]00)\b(?!.*(PCIE|NVL))", re.IGNORECASE)
+_NVLINKED = regex(r"\b(V100|A100|A800|H100|H200|H800|H20|G?B[23]00)\b(?!.*(PCIE|NVL))", re.IGNORECASE)
 _P2P_MENDED = (550, 40, 7)
 
 

@@ -4,13 +4,14 @@ import re
 
 from preflight import Environment, Finding, Findings, Fix, Machine, Run, SetValue, rule
 from preflight.core.fact import UnknownFactError
+from preflight.core.lazy import regex
 from preflight.core.run import NO_DIALECT
 from preflight.core.units import plural
 from preflight.machine.visible import VISIBLE_DEVICES, listed_indices
 from preflight_rules.environment import value_of
 
-_INDICES = re.compile(r"\s*\d{1,9}\s*(,\s*\d{1,9}\s*)*,?")
-_HIDES_ALL = re.compile(r"\s*|-1|(?i:none|cpu|void|nodevfiles)")
+_INDICES = regex(r"\s*\d{1,9}\s*(,\s*\d{1,9}\s*)*,?")
+_HIDES_ALL = regex(r"\s*|-1|(?i:none|cpu|void|nodevfiles)")
 _LONGEST_RANGE = 64
 
 

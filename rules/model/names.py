@@ -5,9 +5,10 @@ import re
 from preflight import Finding, Findings, Run, rule
 from preflight.catalog.architectures import Architecture, architectures
 from preflight.core.errors import did_you_mean
+from preflight.core.lazy import regex
 from preflight_rules.model.loading import architecture_of, is_stock_program, loader_keys
 
-_QUERIES = re.compile(r"q|query|q_(\w_)?(proj|lin)|\w*qkv\w*|query_key_value|c_attn|W_pack")
+_QUERIES = regex(r"q|query|q_(\w_)?(proj|lin)|\w*qkv\w*|query_key_value|c_attn|W_pack")
 # With any of these, what is adapted does not depend on the targets alone.
 _OTHER_TARGETS = (
     "lora_target_parameters target_parameters adapter_name_or_path lora_model_dir target_regex use_unsloth "

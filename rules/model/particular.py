@@ -3,9 +3,10 @@
 import re
 
 from preflight import Finding, Findings, Machine, Run, rule
+from preflight.core.lazy import regex
 
 # T5 checkpoints whose output head is not their input embedding.
-UNTIED_T5 = re.compile(r"flan-(t5|ul2)|t5[-_]v1[._]1|t5-.*lm-adapt|(?<![a-z])(mt5|umt5|byt5)", re.IGNORECASE)
+UNTIED_T5 = regex(r"flan-(t5|ul2)|t5[-_]v1[._]1|t5-.*lm-adapt|(?<![a-z])(mt5|umt5|byt5)", re.IGNORECASE)
 
 
 @rule("note")

@@ -7,11 +7,12 @@ from preflight import Fact, Finding, Findings, Run, rule
 from preflight.catalog.architectures import POSITION_TABLES
 from preflight.catalog.models import find_model
 from preflight.core.keys import Keys
+from preflight.core.lazy import regex
 
-_SCALING = re.compile(r"rope_(scaling|theta|parameters|factor)|yarn|longlora|shift_attn|use_unsloth|max_position_emb")
+_SCALING = regex(r"rope_(scaling|theta|parameters|factor)|yarn|longlora|shift_attn|use_unsloth|max_position_emb")
 # The example scripts cut the length to the tokenizer's limit, which OPT's tokenizer does not state.
-_CUTS_TO_TOKENIZER = re.compile(r"(.*/)?run_(clm|mlm|plm|glue|qa|swag|classification)\w*\.py")
-_OWN_HEAD_WIDTH = re.compile(r"head_?(dim|size)|dim_head|d_k|kv_channels|(lru|rnn|inner)_dim")
+_CUTS_TO_TOKENIZER = regex(r"(.*/)?run_(clm|mlm|plm|glue|qa|swag|classification)\w*\.py")
+_OWN_HEAD_WIDTH = regex(r"head_?(dim|size)|dim_head|d_k|kv_channels|(lru|rnn|inner)_dim")
 _FAR_BEYOND = 2
 
 

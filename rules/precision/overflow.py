@@ -1,17 +1,16 @@
 """Models that do not fit in fp16's range."""
 
-import re
-
 from preflight import Finding, Findings, Run, rule
+from preflight.core.lazy import regex
 from preflight_rules.trainer_keys import glance
 
 # Matched against the model's type and name. Runs of these in fp16 are widely reported to end in NaN.
-_OVERFLOWS = re.compile(
+_OVERFLOWS = regex(
     r"(?<![a-z])(u?m|long-?|by|code)?t5(?![a-z]|-(small|base))|(flan-|m)t5|(?<![a-z])(ul2|t0(pp?|_3b)?)(?![a-z\d])"
     r"|gemma|gpt[-_]oss|qwen3(_moe|[._]5)|glm4_moe|qwen2(\.5)?-(vl-)?(7|72)b|(?<![a-z])mamba"
 )
 # These were trained in bf16 too, yet most often hold up under autocast.
-_TRAINED_IN_BF16 = re.compile(r"llama-?[23]|mistral|mixtral|qwen|falcon|olmo|phi-?[34]|smollm|granite")
+_TRAINED_IN_BF16 = regex(r"llama-?[23]|mistral|mixtral|qwen|falcon|olmo|phi-?[34]|smollm|granite")
 
 
 @rule("warning")

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from preflight import Document, Run
 from preflight.core.document import KeyPath, Node
+from preflight.core.lazy import regex
 from preflight.core.span import Span
 
-_LIKE_OMEGACONF = re.compile(r"(?m)^defaults:\s*(#.*)?\n\s*[-#]|^# @package |\b_target_:|\$\{")
+_LIKE_OMEGACONF = regex(r"(?m)^defaults:\s*(#.*)?\n\s*[-#]|^# @package |\b_target_:|\$\{")
 
 
 class Scalar(NamedTuple):

@@ -1,12 +1,13 @@
 """One framework's reading of one file or command: which keys it takes, and what it does with the others."""
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, field
 from functools import cached_property
 from typing import Literal
 
 from preflight.catalog.schemas import Change, Schema
 from preflight.core.document import Node
+from preflight.core.lazy import dataclass
 from preflight.core.span import Span
 
 # What becomes of a key that the framework lacks.

@@ -1,11 +1,11 @@
 """Keys that a framework lacks, each with the likeliest reason."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from preflight import Machine, Run
 from preflight.catalog.schemas import Change, Schema, successors
 from preflight.core.fix import Fix
+from preflight.core.lazy import dataclass
 from preflight_rules.schema.frameworks import parsers
 from preflight_rules.schema.parser import Entry, Parser
 from preflight_rules.schema.spelling import as_written, closest, respelt, slip_of

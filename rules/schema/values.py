@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from preflight import Finding, Findings, Machine, Run, rule
 from preflight.core.finding import Severity
 from preflight.core.keys import is_settled_later
+from preflight.core.lazy import regex
 from preflight_rules.schema.frameworks import parsers
 from preflight_rules.schema.parser import Entry, Parser
 from preflight_rules.schema.spelling import closest, respelt, slip_of
 
 _MOST_LISTED = 8
-_TRUTH = re.compile(r"true|false|yes|no|on|off|[tfyn01]", re.IGNORECASE)
+_TRUTH = regex(r"true|false|yes|no|on|off|[tfyn01]", re.IGNORECASE)
 _EXPECTED = {
     "<int>": "a whole number",
     "<float>": "a number",

@@ -5,13 +5,12 @@ from decimal import Decimal
 
 from preflight import Document, Finding, Findings, Fix, ReplaceText, Run, rule
 from preflight.core.finding import SEVERITIES, Severity
+from preflight.core.lazy import regex
 from preflight_rules.schema.loaders import Scalar, is_in_force, looks_like_omegaconf, scalars, stated_by, yaml_loader
 
-_EXPONENT = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+))[eE]([-+]?\d{1,2})")
-_HOLDS_TEXT = re.compile(
-    r"(^|_)(name|dir|path|id|revision|commit|hash|tags?|version|suffix|prefix|group|notes?)$", re.I
-)
-_PASSED_ON = re.compile(r".*_(kw)?args")  # a mapping that a schema hands on as it is
+_EXPONENT = regex(r"([-+]?(?:\d+\.?\d*|\.\d+))[eE]([-+]?\d{1,2})")
+_HOLDS_TEXT = regex(r"(^|_)(name|dir|path|id|revision|commit|hash|tags?|version|suffix|prefix|group|notes?)$", re.I)
+_PASSED_ON = regex(r".*_(kw)?args")  # a mapping that a schema hands on as it is
 
 
 def _as_number(text: str) -> str:

@@ -4,15 +4,16 @@ import re
 
 from preflight import Document, Finding, Findings, Fix, ReplaceText, Run, rule
 from preflight.core.finding import Severity
+from preflight.core.lazy import regex
 from preflight_rules.schema.loaders import Scalar, is_in_force, owner_of, scalars, stated_by, yaml_loader
 
 _TRAINER_WORDS = ("save_strategy", "eval_strategy", "logging_strategy")
-_TAKES_A_WORD = re.compile(r"\w*_strategy|mixed_precision|distributed_type|dynamo_backend|(\w+_)?lang(uage)?s?")
+_TAKES_A_WORD = regex(r"\w*_strategy|mixed_precision|distributed_type|dynamo_backend|(\w+_)?lang(uage)?s?")
 _TRAINERS = ("hf", "llamafactory", "axolotl")
 # These hand a value to Python as the loader gave it.
 _UNTYPED = ("llamafactory", "torchtune", "yolov5")
-_NAMES_A_FILE = re.compile(r"resume\w*|deepspeed|adapter|\w*_(path|dir|checkpoint)")
-_GLUED = re.compile(r"([A-Za-z_][\w.]*)(?::(?![\s/\\:])|[ \t]*=[ \t]*)(\S+)")
+_NAMES_A_FILE = regex(r"resume\w*|deepspeed|adapter|\w*_(path|dir|checkpoint)")
+_GLUED = regex(r"([A-Za-z_][\w.]*)(?::(?![\s/\\:])|[ \t]*=[ \t]*)(\S+)")
 
 
 def _harm_of_boolean(scalar: Scalar, document: Document, run: Run) -> Severity:

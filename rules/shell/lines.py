@@ -5,17 +5,18 @@ from itertools import pairwise
 
 from preflight import Finding, Findings, Machine, Script, rule
 from preflight.core.fix import Fix, ReplaceText
+from preflight.core.lazy import regex
 from preflight.core.script import Command
 from preflight.core.span import Span
 
-_ARGUMENT = re.compile(r"--?[A-Za-z]|[+~]*[\w/]+(\.\w+)+=|[+~]+\w+=")
-_BETWEEN = re.compile(r"(?:\s|\\|#[^\n]*)*")
-_AFTER_BACKSLASH = re.compile(r"(?m)(?<!\\)\\([ \t]+|(?=#))(#[^\r\n]*)?(?=\r?$)")
-_COMMENT_LINE = re.compile(r"\\\r?\n[ \t]*(#[^\r\n]*)")
-_BLANK_LINE = re.compile(r"(\\)\r?\n[ \t]*\r?\n")
-_IN_COMMENT = re.compile(r"\A[ \t]*(#[^\r\n]*\\)[ \t]*\r?\n")
-_OWN_LINE = re.compile(r"python[\d.]*|torchrun|deepspeed|accelerate|echo|export|sleep|bash|wait|done|fi")
-_NEEDS_PLAIN_ENDS = re.compile(r"(?m)(\\|^#SBATCH.*|\b(then|do|in|fi|done)|\{)\r$")
+_ARGUMENT = regex(r"--?[A-Za-z]|[+~]*[\w/]+(\.\w+)+=|[+~]+\w+=")
+_BETWEEN = regex(r"(?:\s|\\|#[^\n]*)*")
+_AFTER_BACKSLASH = regex(r"(?m)(?<!\\)\\([ \t]+|(?=#))(#[^\r\n]*)?(?=\r?$)")
+_COMMENT_LINE = regex(r"\\\r?\n[ \t]*(#[^\r\n]*)")
+_BLANK_LINE = regex(r"(\\)\r?\n[ \t]*\r?\n")
+_IN_COMMENT = regex(r"\A[ \t]*(#[^\r\n]*\\)[ \t]*\r?\n")
+_OWN_LINE = regex(r"python[\d.]*|torchrun|deepspeed|accelerate|echo|export|sleep|bash|wait|done|fi")
+_NEEDS_PLAIN_ENDS = regex(r"(?m)(\\|^#SBATCH.*|\b(then|do|in|fi|done)|\{)\r$")
 
 
 def _within(span: Span, match: re.Match[str], group: int = 0) -> Span:

@@ -5,10 +5,11 @@ from difflib import get_close_matches
 
 from preflight import Finding, Findings, Run, Script, rule
 from preflight.core.fix import Fix, ReplaceText
+from preflight.core.lazy import regex
 from preflight.core.span import Span
 
 # Libraries read these from the environment, and scripts have no other use for the names.
-_FOR_THE_PROCESS = re.compile(
+_FOR_THE_PROCESS = regex(
     r"(PYTORCH|NCCL|TORCH_NCCL|TORCH_CUDNN|GLOO|CUBLAS)_\w+|CUDA_(VISIBLE_DEVICES|LAUNCH_BLOCKING|DEVICE_\w+)"
     r"|(OMP|MKL)_NUM_THREADS|HF_(HOME|HUB_\w+|DATASETS_\w+)|TRANSFORMERS_(CACHE|OFFLINE)|WANDB_(MODE|DISABLED)"
 )

@@ -3,13 +3,14 @@
 import re
 
 from preflight import Finding, Findings, Run, Script, rule
+from preflight.core.lazy import regex
 from preflight.core.span import Source, Span
 from preflight.core.units import GIB, plural, show_size
 
-_DIRECTIVE = re.compile(r"(?mi)^([ \t]*)#(SBATCH)[ \t]+(-[^\r\n]*)")
-_FIRST_COMMAND = re.compile(r"(?m)^[ \t]*[^#\s][^\r\n]*")
-_UNDERSCORED = re.compile(r"--(?:[a-z]+-)*(?:job|ntasks|cpus|gpus|mem|mail|per)_[a-z_-]+")
-_COUNTED = re.compile(r"(?:--(?:nodes|ntasks|gpus|gres|cpus|mem|time|array)[a-z-]*[= ]|-[NncGt] ?)[^\s#]*\$")
+_DIRECTIVE = regex(r"(?mi)^([ \t]*)#(SBATCH)[ \t]+(-[^\r\n]*)")
+_FIRST_COMMAND = regex(r"(?m)^[ \t]*[^#\s][^\r\n]*")
+_UNDERSCORED = regex(r"--(?:[a-z]+-)*(?:job|ntasks|cpus|gpus|mem|mail|per)_[a-z_-]+")
+_COUNTED = regex(r"(?:--(?:nodes|ntasks|gpus|gres|cpus|mem|time|array)[a-z-]*[= ]|-[NncGt] ?)[^\s#]*\$")
 
 
 def _fault(source: Source, match: re.Match[str], first: re.Match[str] | None) -> tuple[str, str, Span | None] | None:

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from preflight import Fact, Run
 from preflight.core.document import Node
 from preflight.core.keys import node_fact
+from preflight.core.lazy import dataclass, regex
 from preflight_rules.environment import is_on
 from preflight_rules.software import ON_THE_TRAINER
 
@@ -107,7 +107,7 @@ SPELLINGS = (
     _logger("Trackio", "trackio", "trackio"),
 )
 # Sections of a home-grown config that describe something other than the training itself.
-_ELSEWHERE = re.compile(r"eval|infer|export|rollout|vllm|generat|serv")
+_ELSEWHERE = regex(r"eval|infer|export|rollout|vllm|generat|serv")
 
 
 def uses(run: Run) -> list[Use]:

@@ -35,7 +35,7 @@ COMMANDS = {
         (f"{CLM} --fp16 --torch_dtype float16 --use_peft --lora_modules_to_save lm_head", "warning"),
         (f"{CLM} --fp16 --torch_dtype float16 --deepspeed $DS", None),
         (f"{CLM} --fp16 --torch_dtype float16 --fsdp full_shard", None),
-        (f"{CLM} --fp16 --torch_dtype float16 --learning_rate 2e-4", "warning"),
+        (f"python own.py {TUNE} --fp16 --torch_dtype float16 --learning_rate 2e-4", "warning"),
     ],
     "pure-fp16-adam": [
         (f"{CLM} --torch_dtype float16", "warning"),

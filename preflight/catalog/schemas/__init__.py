@@ -11,11 +11,11 @@ What a key takes is a set of words: its choices, and kinds in angle brackets.
 
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple
 
 from preflight.catalog import read_table
+from preflight.core.lazy import dataclass
 from preflight.core.machine import release
 
 REFUSED = "<refused>"

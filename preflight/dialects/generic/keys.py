@@ -1,11 +1,11 @@
 """How home-grown trainers spell things. A name is matched whole, in snake case."""
 
 import re
-from dataclasses import dataclass
 from typing import Any
 
 from preflight.catalog.models import find_model, size_in_name
 from preflight.core import values
+from preflight.core.lazy import dataclass, regex
 from preflight.core.values import Parser
 
 # Sections, matched against each word of a section's name.
@@ -17,7 +17,7 @@ DATA = r"data|datasets?|dataloader|loader|datamodule|sampler|batch|batching"
 SAVING = r"checkpoints?|checkpointing|checkpointer|ckpts?|save|saving"
 
 # What these sections hold is not the training run's.
-FOREIGN_SECTION = re.compile(
+FOREIGN_SECTION = regex(
     r"value|sample|(?!actor_)(.*_)?(eval|evals|evaluation|evaluators?|val|valid|validation|test|testing|predict|inference|generation|generate"
     r"|sampling|profil(e|er|ing)|wandb|neptune|mlflow|tracker|hydra|sweep|search|filter|tokenizer|teachers?|ema|vocoder"
     r"|discriminator|(optim|scheduler|network)(_conf)?_d|swa|judge|reward|ref|reference|draft|embedder|retriever"

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from typing import TypeVar
 
 from preflight.core.document import Computed, Document, KeyPath, Node
 from preflight.core.fact import Fact
+from preflight.core.lazy import dataclass, regex
 from preflight.core.values import Parser
 from preflight.dialects.generic.keys import FOREIGN_SECTION, SAVING, SPELLINGS, Spelling
 from preflight.dialects.generic.trainers import plain_names
@@ -19,7 +20,7 @@ T = TypeVar("T")
 _WRAPPERS = frozenset({"args", "params", "kwargs", "init_args", "config", "conf"})
 # These may be given for each stage of a run, so a list of one is the whole run's.
 _BY_STAGE = frozenset({"lr", "update_freq", "accum_count"})
-_REFERENCE = re.compile(r"\$\{(\w[\w.-]*)\}|!ref <(\w+)>")  # OmegaConf's and HyperPyYAML's
+_REFERENCE = regex(r"\$\{(\w[\w.-]*)\}|!ref <(\w+)>")  # OmegaConf's and HyperPyYAML's
 _MOST_TO_FOLLOW = 2000
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import PurePath
 
 from preflight.core.document import Document
+from preflight.core.lazy import regex
 from preflight.dialects.generic.keys import TRAINING
 from preflight.dialects.generic.leaves import Leaf, leaves_of, unwrapped
 from preflight.dialects.hf import only_predicts
@@ -22,8 +23,8 @@ _OTHER_KINDS = (
 # Inference and serving configs have batches, lengths and models too, but none of these.
 _ONLY_IN_TRAINING = frozenset({"optim.lr", "optim.name", "schedule.warmup_steps", "batch.accumulation"})
 _BATCH_SIZES = frozenset({"batch.micro", "batch.size", "batch.total"})
-_OTHER_RATES = re.compile(r"base_(lr|learning_rate)|lr0|blr")
-_NO_TRAINING = re.compile(r"(eval|evaluate|test|inference|predict)_only|only_(eval|test)|skip_train(ing)?")
+_OTHER_RATES = regex(r"base_(lr|learning_rate)|lr0|blr")
+_NO_TRAINING = regex(r"(eval|evaluate|test|inference|predict)_only|only_(eval|test)|skip_train(ing)?")
 _OTHER_USE = r"evals?|evaluate|evaluation|infer|inference|predict|prediction|generate|generation|demo|serve|serving"
 _OTHER_FOLDERS = frozenset({"eval", "evals", "evaluation", "inference"})
 

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from preflight.core.document import KeyPath
+from preflight.core.lazy import dataclass
 
 _PER_GPU, _TOTAL = "batch_size_per_gpu", "global_batch_size"
 

@@ -5,6 +5,7 @@ import re
 from preflight.core import values
 from preflight.core.document import Document
 from preflight.core.fact import Fact, assume, derive, restate
+from preflight.core.lazy import regex
 from preflight.dialects.hf.arguments import attention_backend, whole_or_off
 from preflight.dialects.reader import Reader
 from preflight.dialects.switches import lenient
@@ -16,7 +17,7 @@ SWIFT_PROGRAMS = r"swift (sft|pt|rlhf)|swift\.cli\.(sft|pt|rlhf)|(.*/)?swift/cli
 _EXAMPLES = r"(.*/)?examples/pytorch/[\w-]+/run_\w+\.py"
 
 _EXAMPLE_NAMES = r"(.*/)?run_(clm|mlm|plm|glue|ner|qa|swag|summarization|translation)\.py"
-_SAVES_MEMORY = re.compile(r"peft|lora|quantiz|bitsandbytes|requires_grad|device_map", re.IGNORECASE)
+_SAVES_MEMORY = regex(r"peft|lora|quantiz|bitsandbytes|requires_grad|device_map", re.IGNORECASE)
 
 LOOP_KEYS = ("checkpointing_steps", "num_warmup_steps", "with_tracking")
 _SWIFT_TUNER = "tuner_type train_type sft_type"

@@ -1,11 +1,11 @@
 """Which trainer a script runs, and what follows from that: the defaults, the rows and the loss."""
 
 import re
-from dataclasses import dataclass
 from pathlib import PurePath
 
 from preflight.core import values
 from preflight.core.fact import Fact, assume, derive, restate
+from preflight.core.lazy import dataclass
 from preflight.dialects.hf import arguments
 from preflight.dialects.reader import Reader
 from preflight.dialects.switches import lenient, switched_on

@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from preflight.core.document import Document, KeyPath, Node
+from preflight.core.lazy import regex
 from preflight.core.span import Span
 from preflight.engine.fixing.literals import in_config
 from preflight.engine.fixing.splice import (
@@ -22,7 +23,7 @@ from preflight.engine.fixing.splice import (
     without_lines,
 )
 
-_DOTTED_START = re.compile(r"""(?:(?:[\w-]+|"[^"]*"|'[^']*')[ \t]*\.[ \t]*)*$""")
+_DOTTED_START = regex(r"""(?:(?:[\w-]+|"[^"]*"|'[^']*')[ \t]*\.[ \t]*)*$""")
 
 
 def nodes_down_to(node: Node, span: Span) -> list[Node]:

@@ -6,11 +6,11 @@ import stat
 import tempfile
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from difflib import unified_diff
 from pathlib import Path
 
 from preflight.core.errors import PreflightError
+from preflight.core.lazy import dataclass
 from preflight.engine.fixing.splice import Splice, spliced
 from preflight.sources.load import encoding_of
 

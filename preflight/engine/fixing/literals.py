@@ -4,12 +4,13 @@ import json
 import math
 import re
 
+from preflight.core.lazy import regex
 from preflight.core.span import Source
 from preflight.engine.fixing.splice import NotFixableError
 from preflight.sources.load import parse
 
 _PAIRS = [("true", "false"), ("True", "False"), ("TRUE", "FALSE"), ("yes", "no"), ("on", "off")]
-_SHELL_WORD = re.compile(r"[\w.,:/+=@%-]+", re.ASCII)
+_SHELL_WORD = regex(r"[\w.,:/+=@%-]+", re.ASCII)
 
 
 def is_truth(text: str) -> bool:

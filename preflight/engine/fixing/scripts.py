@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from preflight.core.document import Computed, Document, Node
+from preflight.core.lazy import regex
 from preflight.core.span import Span
 from preflight.engine.fixing.literals import in_shell, quote_of
 from preflight.engine.fixing.splice import (
@@ -20,13 +21,13 @@ from preflight.engine.fixing.splice import (
     without_lines,
 )
 
-_NAMED = re.compile(r"""(["']?)[-+]{0,2}([\w./@-]+)=""")
-_ASSIGNED = re.compile(r"""(?<![^\s;])(export[ \t]+)?([A-Za-z_]\w*)[ \t]*=[ \t]*(["']?)$""")
-_FLAG_BEFORE = re.compile(r"(?<!\S)--?[\w.-]+[ \t]+$")
-_NAMED_BEFORE = re.compile(r"(?<!\S)[-+]*[\w.-]+=$")
+_NAMED = regex(r"""(["']?)[-+]{0,2}([\w./@-]+)=""")
+_ASSIGNED = regex(r"""(?<![^\s;])(export[ \t]+)?([A-Za-z_]\w*)[ \t]*=[ \t]*(["']?)$""")
+_FLAG_BEFORE = regex(r"(?<!\S)--?[\w.-]+[ \t]+$")
+_NAMED_BEFORE = regex(r"(?<!\S)[-+]*[\w.-]+=$")
 _GAP = r"(?:[ \t]|\\\r?\n)+"
-_FURTHER_VALUE = re.compile(rf"""{_GAP}(?!\d*[<>]|[\w./]*=)["']?[\w./]""")
-_SAYS_ONLY = re.compile(r"(?m)^[ \t]*(#|echo\b|printf\b)[^>;&|\n]*$")
+_FURTHER_VALUE = regex(rf"""{_GAP}(?!\d*[<>]|[\w./]*=)["']?[\w./]""")
+_SAYS_ONLY = regex(r"(?m)^[ \t]*(#|echo\b|printf\b)[^>;&|\n]*$")
 
 
 def set_value(span: Span, key: str, value: object, scripts: Sequence[Document], *, is_variable: bool) -> Splice:

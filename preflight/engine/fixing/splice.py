@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 
+from preflight.core.lazy import dataclass
 from preflight.core.span import Source, Span
 
 

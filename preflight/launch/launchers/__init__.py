@@ -1,9 +1,9 @@
 """Peels one launcher off a command. To add one, give it a row in `_LAUNCHERS`."""
 
-import re
 from dataclasses import replace
 
 from preflight.core.fact import Fact
+from preflight.core.lazy import regex
 from preflight.launch.context import Launch
 from preflight.launch.launchers import distributed, frameworks, remote, slurm, wrappers
 from preflight.launch.launchers.step import Command, Launcher, Script, Step, base_name
@@ -55,13 +55,13 @@ _LAUNCHERS: dict[str, Launcher] = {
     "litgpt": frameworks.litgpt,
 }
 # These start nothing, whatever their arguments look like.
-_INERT = re.compile(
+_INERT = regex(
     r"echo|cat|cp|mv|rm|ln|ls|mkdir|touch|chmod|chown|tee|sed|awk|[ep]?grep|find|sort|head|tail|cut|tr|wc|diff|jq|yq|"
     r"sleep|date|which|type|trap|alias|ulimit|umask|shopt|tar|g?unzip|g?zip|curl|wget|git|rsync|scp|aws|gsutil|hf|"
     r"huggingface-cli|wandb|pip[\dx]?|apt(-get)?|yum|brew|make|pytest|ruff|nvidia-smi|scontrol|squeue|scancel|ps|vim?"
 )
-_STARTS_TRAINING = re.compile(rf"{PYTHON.pattern}|torchrun|accelerate|deepspeed|llamafactory-cli|axolotl")
-_PYTHON_FILE = re.compile(r".+\.py")
+_STARTS_TRAINING = regex(rf"{PYTHON.pattern}|torchrun|accelerate|deepspeed|llamafactory-cli|axolotl")
+_PYTHON_FILE = regex(r".+\.py")
 
 
 def peel(command: Command) -> Step:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from preflight.core.fact import Fact, derive
+from preflight.core.lazy import regex
 from preflight.core.units import MIB, parse_size
 from preflight.core.values import count, whole
 from preflight.launch.context import Context
@@ -21,10 +22,10 @@ _SWITCHES = (
     "container_writable container_readonly container_mount_home no_container_mount_home container_remap_root "
     "no_container_remap_root container_entrypoint no_container_entrypoint no_shell x11"
 )
-_DIRECTIVE = re.compile(r"(?m)^#SBATCH[ \t]+([^\r\n]*)")
-_FIRST_COMMAND = re.compile(r"(?m)^[ \t]*[^#\s]")
-_DIRECTIVE_WORD = re.compile(r"""#.*|(?:"[^"]*"|'[^']*'|[^\s#])+""")
-_TIME = re.compile(r"(?:(\d{1,6})-)?(\d{1,9})(?::(\d{1,6}))?(?::(\d{1,6}))?")
+_DIRECTIVE = regex(r"(?m)^#SBATCH[ \t]+([^\r\n]*)")
+_FIRST_COMMAND = regex(r"(?m)^[ \t]*[^#\s]")
+_DIRECTIVE_WORD = regex(r"""#.*|(?:"[^"]*"|'[^']*'|[^\s#])+""")
+_TIME = regex(r"(?:(\d{1,6})-)?(\d{1,9})(?::(\d{1,6}))?(?::(\d{1,6}))?")
 # The variables that a batch job is given, and the fact that each repeats.
 _VARIABLES = {
     "SLURM_NNODES": "job.nodes",

@@ -3,17 +3,18 @@
 import os
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from preflight.core.fact import Fact
+from preflight.core.lazy import dataclass, regex
 from preflight.core.values import Parser
 from preflight.launch.context import Context, Launch
 from preflight.launch.flags import Flag
 from preflight.launch.words import UNKNOWN, Word
 from preflight.machine.packages import PYTHON
 
-_PROGRAM = re.compile(rf"{PYTHON.pattern}|torchrun|accelerate|deepspeed|bash|sh|-m|--module|.*\.(py|sh|slurm|sbatch)")
+_PROGRAM = regex(rf"{PYTHON.pattern}|torchrun|accelerate|deepspeed|bash|sh|-m|--module|.*\.(py|sh|slurm|sbatch)")
 
 
 @dataclass(frozen=True, eq=False)

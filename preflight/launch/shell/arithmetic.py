@@ -4,7 +4,9 @@ import operator
 import re
 from collections.abc import Callable
 
-_TOKEN = re.compile(r"\w+(?:#\w+)?|\+\+|--|\*\*|&&|\|\||<<|>>|[-+*/%<>=!]=|\S")
+from preflight.core.lazy import regex
+
+_TOKEN = regex(r"\w+(?:#\w+)?|\+\+|--|\*\*|&&|\|\||<<|>>|[-+*/%<>=!]=|\S")
 
 
 def _quotient(left: int, right: int) -> int:

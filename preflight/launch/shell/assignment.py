@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from preflight.core.lazy import regex
 from preflight.launch.shell.expansion import Expander
 from preflight.launch.shell.state import NOT_SET, YES, Variable
 from preflight.launch.words import Word, joined
@@ -11,8 +12,8 @@ from preflight.sources.shell.lexer import RawWord
 
 DECLARING = ("export", "declare", "typeset", "local", "readonly")
 
-_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(?:\[(.*?)\])?(\+?)=", re.ASCII)
-_KEYED = re.compile(r"\[(.*?)\]=")
+_ASSIGNMENT = regex(r"([A-Za-z_]\w*)(?:\[(.*?)\])?(\+?)=", re.ASCII)
+_KEYED = regex(r"\[(.*?)\]=")
 
 
 def is_assignment(shell: Expander, raw: RawWord) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from preflight.core.lazy import regex
 from preflight.launch.scripts import open_script
 from preflight.launch.shell.conditions import is_not_zero, test
 from preflight.launch.shell.state import ARGUMENT, MAYBE, NO, PRESUMABLY, YES, Variable
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 Builtin = Callable[["Shell", Sequence[Word], Word | None], float]
 
 # These choose the Python, and seldom set anything else that a run depends on.
-_SETS_UP_PYTHON = re.compile(r"(.*/)?(activate|conda\.sh|mamba\.sh|\.?(bashrc|zshrc|(bash_)?profile))|/etc/.*")
+_SETS_UP_PYTHON = regex(r"(.*/)?(activate|conda\.sh|mamba\.sh|\.?(bashrc|zshrc|(bash_)?profile))|/etc/.*")
 
 
 def _source(shell: "Shell", words: Sequence[Word], _: Word | None) -> float:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from preflight.core.lazy import regex
 from preflight.core.script import Command
 from preflight.launch.shell.assignment import DECLARING, assign, declare, is_assignment
 from preflight.launch.shell.builtins import BUILTINS
@@ -18,8 +19,8 @@ if TYPE_CHECKING:
     from preflight.launch.shell.interpreter import Shell
 
 # These are run for their answer, so what follows `&&` may well not run.
-_QUESTIONS = re.compile(r"e?grep|command|which|type|hash|nvidia-smi|rocm-smi|ping|pgrep|ls|stat|cmp|diff|id")
-_ENTERS_ENVIRONMENT = re.compile(r"(conda|mamba|micromamba|pyenv|spack) (activate|shell|load)|(module|ml|workon) .*")
+_QUESTIONS = regex(r"e?grep|command|which|type|hash|nvidia-smi|rocm-smi|ping|pgrep|ls|stat|cmp|diff|id")
+_ENTERS_ENVIRONMENT = regex(r"(conda|mamba|micromamba|pyenv|spack) (activate|shell|load)|(module|ml|workon) .*")
 
 
 def run_command(shell: "Shell", command: Simple) -> float:

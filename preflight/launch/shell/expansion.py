@@ -2,8 +2,9 @@
 
 import os
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from preflight.core.lazy import dataclass, regex
 from preflight.core.span import Span
 from preflight.launch.files import Folder
 from preflight.launch.shell.arithmetic import Calculator, number
@@ -17,7 +18,7 @@ from preflight.sources.shell.lexer import Part, RawWord
 
 _LONGEST_VALUE = 2**17  # Linux refuses a longer one, and a script can double a value on every line
 _MOST_ITEMS = 1000
-_BRACES = re.compile(r"\{(?:(-?\d{1,9})\.\.(-?\d{1,9})(?:\.\.-?(\d{1,9}))?|([^{}]*,[^{}]*))\}")
+_BRACES = regex(r"\{(?:(-?\d{1,9})\.\.(-?\d{1,9})(?:\.\.-?(\d{1,9}))?|([^{}]*,[^{}]*))\}")
 
 
 @dataclass(eq=False)

@@ -5,10 +5,11 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import lru_cache, partial
 from itertools import islice
 
+from preflight.core.lazy import dataclass, regex
 from preflight.launch.context import Context, Launch
 from preflight.launch.shell import conditions
 from preflight.launch.shell.commands import run_command
@@ -23,7 +24,7 @@ from preflight.sources.shell.syntax import parse_script
 
 _CONDITIONAL = "it runs only under a condition that cannot be settled here"
 _MOST_TURNS = 100
-_SEQ = re.compile(r"(?:\$\(|`)\s*seq\s")
+_SEQ = regex(r"(?:\$\(|`)\s*seq\s")
 
 Way = tuple[float, Callable[[], object]]
 # Starts a command with its standard input, and gives what it leaves running.

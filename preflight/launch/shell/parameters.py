@@ -5,6 +5,7 @@ from collections.abc import Callable
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
+from preflight.core.lazy import regex
 from preflight.core.span import Span
 from preflight.launch.shell.state import ARGUMENT, NOT_SET, Variable
 from preflight.launch.words import FURTHER_ARGUMENTS, UNKNOWN, Word, joined
@@ -13,10 +14,10 @@ from preflight.sources.shell.lexer import Part
 if TYPE_CHECKING:
     from preflight.launch.shell.expansion import Expander
 
-_HEAD = re.compile(r"\$\{?([#!](?=[\w@*]))?(\w+|[@*#?$!-])(?:\[((?:[^\[\]]|\[[^\[\]]*\])*)\])?", re.ASCII)
-_OPERATOR = re.compile(r":?[-=+?]|##?|%%?|/[/#%]?|\^\^?|,,?|:")
+_HEAD = regex(r"\$\{?([#!](?=[\w@*]))?(\w+|[@*#?$!-])(?:\[((?:[^\[\]]|\[[^\[\]]*\])*)\])?", re.ASCII)
+_OPERATOR = regex(r":?[-=+?]|##?|%%?|/[/#%]?|\^\^?|,,?|:")
 # A scheduler or a cluster sets these, so a default beside one is only what happens without it.
-_SET_BY_OTHERS = re.compile(
+_SET_BY_OTHERS = regex(
     r"(SLURM|PBS|LSB|OMPI|PMI|PET|SM|ARNOLD|MLP|BEAKER|SKYPILOT|PAI|VC|AZ|AWS)_\w+|(LOCAL_)?(WORLD_SIZE|RANK)|NODE_RANK"
     r"|MASTER_(ADDR|PORT)"
 )

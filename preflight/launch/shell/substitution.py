@@ -4,15 +4,16 @@ import os
 import re
 from typing import TYPE_CHECKING
 
+from preflight.core.lazy import regex
 from preflight.launch.words import Word
 from preflight.sources.shell import lexer
 
 if TYPE_CHECKING:
     from preflight.launch.shell.expansion import Expander
 
-_BETWEEN = re.compile(r"(?:\s|&&|;)*")
-_PATH_COMMAND = re.compile(r"(?:cd|pwd|dirname|realpath|readlink)\b")
-_HERE_DOCUMENT = re.compile(r"""cat[ \t]*<<-?[ \t]*(['"]?)(\w+)\1[ \t\r]*\n(.*?)\n[ \t]*\2\s*\Z""", re.DOTALL)
+_BETWEEN = regex(r"(?:\s|&&|;)*")
+_PATH_COMMAND = regex(r"(?:cd|pwd|dirname|realpath|readlink)\b")
+_HERE_DOCUMENT = regex(r"""cat[ \t]*<<-?[ \t]*(['"]?)(\w+)\1[ \t\r]*\n(.*?)\n[ \t]*\2\s*\Z""", re.DOTALL)
 
 
 def substitute(shell: "Expander", part: lexer.Part) -> Word:

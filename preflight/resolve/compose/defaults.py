@@ -1,15 +1,15 @@
 """The syntax of Hydra 1.3: a file's defaults list and its package header."""
 
-import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from preflight.core.document import Document, KeyPath, Node
+from preflight.core.lazy import dataclass, regex
 
 SELF = "_self_"
 
-_GROUP_KEY = re.compile(r"((?:(?:optional|override) +)*)([\w./-]+)(?:@(\S*))?")
-_CONFIG_PATH = re.compile(r"([^@\s]*/)?([^@\s/]+)(?:@(\S*))?")
-_HEADER = re.compile(r"(?:[ \t]*(?:#.*)?\n)*?[ \t]*#[ \t]*@package[ \t]+(\S+)")
+_GROUP_KEY = regex(r"((?:(?:optional|override) +)*)([\w./-]+)(?:@(\S*))?")
+_CONFIG_PATH = regex(r"([^@\s]*/)?([^@\s/]+)(?:@(\S*))?")
+_HEADER = regex(r"(?:[ \t]*(?:#.*)?\n)*?[ \t]*#[ \t]*@package[ \t]+(\S+)")
 
 
 @dataclass(frozen=True)

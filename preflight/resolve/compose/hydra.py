@@ -1,21 +1,21 @@
 """Composes a tree of config groups as Hydra 1.3 does (`hydra/_internal/defaults_list.py`)."""
 
 import os
-import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 
 from preflight.core.document import Document, KeyPath, Node
+from preflight.core.lazy import dataclass, regex
 from preflight.core.tree import MISSING, merged, put, removed
 from preflight.launch.flags import Flag
 from preflight.resolve.compose.defaults import SELF, Default, Place, entries_of, group_default, header_of
 from preflight.resolve.compose.opener import Opener
 from preflight.resolve.compose.primary import own_root, search_path, seat_of
 
-_OTHER_CHOICE = re.compile(r"\$\{([^${}]+)\}")
+_OTHER_CHOICE = regex(r"\$\{([^${}]+)\}")
 # By custom, these name a dataclass in the ConfigStore, which types the file's keys.
-_SCHEMA = re.compile(r"base_\w+|\w*schema\w*")
+_SCHEMA = regex(r"base_\w+|\w*schema\w*")
 
 Layer = tuple[KeyPath, Node]  # a file's values, and the package where they land
 

@@ -7,15 +7,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from preflight.core.document import Computed, Document, Node
+from preflight.core.lazy import regex
 from preflight.core.tree import merged, removed
 from preflight.resolve.compose.opener import Opener
 
-_TAG = re.compile(r"!inc(?:lude)?[ :]\s*(\S.*?)\s*")
-_BASE_KEY = re.compile(
+_TAG = regex(r"!inc(?:lude)?[ :]\s*(\S.*?)\s*")
+_BASE_KEY = regex(
     r"_*((base|parent|default)_(configs?|cfg|yaml)|bases?|defaults|parent|inherits?(_from)?|extends?|includes?|imports?)_*",
     re.IGNORECASE,
 )
-_CONFIG_FILE = re.compile(r".+\.(ya?ml|jsonc?|toml|py)", re.IGNORECASE)
+_CONFIG_FILE = regex(r".+\.(ya?ml|jsonc?|toml|py)", re.IGNORECASE)
 
 Chain = tuple[Document, ...]
 

@@ -2,20 +2,21 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from preflight.core.document import Computed, Document, KeyPath, Node
 from preflight.core.environment import Environment
+from preflight.core.lazy import dataclass, regex
 from preflight.core.span import Span
 from preflight.core.tree import MISSING, list_index
 from preflight.resolve.compose.opener import extent
 from preflight.sources.errors import MAX_DEPTH, MAX_NODES
 
 _LONGEST_TEXT = 4096
-_OPENING = re.compile(r"(\\*)\$\{")
-_CALL = re.compile(r"\s*([\w.-]+)\s*:(.*)", re.DOTALL)
+_OPENING = regex(r"(\\*)\$\{")
+_CALL = regex(r"\s*([\w.-]+)\s*:(.*)", re.DOTALL)
 _QUOTED = r"""'[^']*'|"[^"]*\""""
-_MARK = re.compile(rf"{_QUOTED}|\\.|[{{}}\[\],]")
+_MARK = regex(rf"{_QUOTED}|\\.|[{{}}\[\],]")
 _CONSTANTS = {"null": None, "true": True, "false": False}
 
 

@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from preflight.core.document import Document, Node
+from preflight.core.lazy import dataclass
 from preflight.launch.files import Files, Unread
 from preflight.sources.errors import MAX_NODES, UnreadableError
 

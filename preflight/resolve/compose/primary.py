@@ -4,10 +4,10 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from preflight.core.document import Document, KeyPath
+from preflight.core.lazy import dataclass, regex
 from preflight.launch.files import Files
 from preflight.resolve.compose.defaults import Default, Place, entries_of, header_of
 from preflight.sources.errors import UnreadableError
@@ -16,7 +16,7 @@ _DEEPEST_GROUP = 3
 _MOST_CANDIDATES = 30
 _USUAL_NAMES = ("train.yaml", "config.yaml", "default.yaml", "main.yaml")
 _RUN_GROUPS = r"exp(eriment)?s?(_|$)|runs?$|recipes?$"
-_NOT_FOR_TRAINING = re.compile(r"eval|infer|predict|test|generat|sampl|export|serv|^_")
+_NOT_FOR_TRAINING = regex(r"eval|infer|predict|test|generat|sampl|export|serv|^_")
 
 
 @dataclass(frozen=True)

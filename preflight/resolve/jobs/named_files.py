@@ -1,9 +1,9 @@
 """Which of a command's arguments are its config files. Others, such as `--deepspeed F`, are left to the dialect."""
 
-import re
 from collections.abc import Callable, Sequence
 
 from preflight.core.document import Document
+from preflight.core.lazy import regex
 from preflight.dialects.dialect import Dialect
 from preflight.launch.entry_code import EntryCode
 from preflight.launch.files import Files, Unread
@@ -17,8 +17,8 @@ from preflight.sources.errors import UnreadableError
 from preflight.sources.load import format_of
 from preflight.sources.resemblance import resembles_training_config
 
-_CONFIG_KEYS = re.compile(r"(job\.|(train(ing)?|exp|base|yaml)_)?(configs?|conf|cfg|yaml)(_?(file|path))?|opt|base|c")
-_OTHER_FILES = re.compile(
+_CONFIG_KEYS = regex(r"(job\.|(train(ing)?|exp|base|yaml)_)?(configs?|conf|cfg|yaml)(_?(file|path))?|opt|base|c")
+_OTHER_FILES = regex(
     r"deepspeed|ds_config|accelerate|fsdp|^hyp$|^(model|trainer|optimizer)$|config_name|"
     r"out|log|save|result|data|vocab|token|(train|val|valid|validation|eval|test)_file"
 )

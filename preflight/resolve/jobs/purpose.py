@@ -1,24 +1,24 @@
 """Whether a program trains. A script's other commands often take the same config and the same flags."""
 
-import re
 from collections.abc import Sequence
 
 from preflight.core.document import Document
+from preflight.core.lazy import regex
 from preflight.launch.context import Launch
 from preflight.launch.flags import Flag
 
-_TRAINS = re.compile(r"train(?!ed)|fine[-_]?tun|distill|(?<![a-z])(sft|dpo|grpo|ppo|rlhf|kto|orpo|fit)(?![a-z])")
+_TRAINS = regex(r"train(?!ed)|fine[-_]?tun|distill|(?<![a-z])(sft|dpo|grpo|ppo|rlhf|kto|orpo|fit)(?![a-z])")
 # These often get the trainer's flags, learning rate and all, since they share its parser.
-_USES_A_MODEL = re.compile(
+_USES_A_MODEL = regex(
     r"(?<![a-z])(eval|infer|generat|predict|tests?(?![a-z])|serv|deploy|export|merge|conver[ts]|val(id|(?![a-z]))|detect\b"
     r"|reconstruct)"
 )
-_HANDLES_FILES = re.compile(
+_HANDLES_FILES = regex(
     r"(?<![a-z])(preproc|prepar|tokeniz|tok(?![a-z])|spm|download|upload|demo|chat|bench|sampl|decod|recogni[zs]e"
     r"|quantiz|scor|plot|visuali|extract|rollout|check|average|compute|estimate|dump|count|split|filter|make|build"
     r"|create|gen(?![a-z])|data(set)?s?(?![a-z]))"
 )
-_TRAINING_FLAG = re.compile(r"(do|is)_train(ing)?|(.*[._])?(lr|learning_rate|epochs?)|max_(train_)?steps|warmup.*")
+_TRAINING_FLAG = regex(r"(do|is)_train(ing)?|(.*[._])?(lr|learning_rate|epochs?)|max_(train_)?steps|warmup.*")
 _OTHER_VERBS = ("test", "validate", "predict", "eval", "evaluate", "infer", "export", "generate")
 _EVALUATION_SWITCHES = ("eval", "evaluate", "eval_only", "only_eval", "test_only", "test", "do_eval", "do_predict")
 _FOR_TRAINING = ("torchrun", "accelerate", "deepspeed")

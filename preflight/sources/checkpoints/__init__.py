@@ -3,9 +3,11 @@
 import os
 import re
 
+from preflight.core.lazy import regex
+
 SUFFIXES = (".pt", ".pth", ".ckpt", ".bin", ".safetensors", ".pth.tar")
 TRAINER_STATE = "trainer_state.json"
-TRAINER_FOLDER = re.compile(r"checkpoint-(\d+)")
+TRAINER_FOLDER = regex(r"checkpoint-(\d+)")
 # Each in the order in which transformers prefers them.
 WEIGHTS = (
     "model.safetensors",
@@ -15,7 +17,7 @@ WEIGHTS = (
     "adapter_model.safetensors",
     "adapter_model.bin",
 )
-_MARKS = re.compile(rf"{TRAINER_STATE}|global_step\d+|.*_model_states\.pt|.*\.distcp|(model|pytorch_model)-\d+-of-.*")
+_MARKS = regex(rf"{TRAINER_STATE}|global_step\d+|.*_model_states\.pt|.*\.distcp|(model|pytorch_model)-\d+-of-.*")
 
 
 def names_in(folder: str) -> list[str]:

@@ -9,6 +9,7 @@ from io import BytesIO
 from typing import IO, Any
 
 from preflight.core.checkpoint import Fault
+from preflight.core.lazy import regex
 from preflight.sources.checkpoints.outline import MOST_BYTES, Name, outline
 from preflight.sources.errors import UnreadableError
 
@@ -21,7 +22,7 @@ _LEGACY_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
 _ELEMENT_BYTES = {"Double": 8, "Long": 8, "Float": 4, "Int": 4, "Half": 2, "BFloat16": 2, "Short": 2}
 _ELEMENT_BYTES |= {"Char": 1, "Byte": 1, "Bool": 1}
 _LONGEST_HEADER = 100_000_000  # safetensors' own limit
-_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html|\?xml|head)\b", re.IGNORECASE)
+_PAGE = regex(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html|\?xml|head)\b", re.IGNORECASE)
 
 
 class DamagedError(Exception):

@@ -2,18 +2,18 @@
 
 import json
 import os
-import re
 from dataclasses import replace
 from typing import Any
 
 from preflight.core.checkpoint import Checkpoint, Damage
+from preflight.core.lazy import regex
 from preflight.sources.checkpoints.containers import DamagedError, read_container
 from preflight.sources.checkpoints.outline import MOST_BYTES
 from preflight.sources.errors import UnreadableError
 
-_WEIGHTS_KEYS = re.compile(r"(model|net|module|ema)(_state(_dict)?)?|state_dict")
-_PROGRESS_KEYS = re.compile(r"epoch|(global_)?steps?|iter(ation|_num)?|config|args")
-_OPTIMIZER_KEYS = re.compile(r"optim|(^|_)opt($|_)|param_groups")
+_WEIGHTS_KEYS = regex(r"(model|net|module|ema)(_state(_dict)?)?|state_dict")
+_PROGRESS_KEYS = regex(r"epoch|(global_)?steps?|iter(ation|_num)?|config|args")
+_OPTIMIZER_KEYS = regex(r"optim|(^|_)opt($|_)|param_groups")
 
 
 def read_file(path: str, *, with_values: bool = True) -> Checkpoint:

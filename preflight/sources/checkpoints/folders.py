@@ -8,18 +8,19 @@ from io import BytesIO
 from os.path import join
 
 from preflight.core.checkpoint import Checkpoint, Damage
+from preflight.core.lazy import regex
 from preflight.sources.checkpoints import SUFFIXES, TRAINER_FOLDER, TRAINER_STATE, WEIGHTS, names_in, newest_in
 from preflight.sources.checkpoints.files import joined, read_file, read_json, read_part, small_file, whole_number
 from preflight.sources.checkpoints.outline import outline
 
 MOST_LOOSE_FILES = 64
 
-_ZERO_SHARD = re.compile(r"(?:bf16_)?zero_pp_rank_(\d+)_mp_rank_\d+_?optim_states\.pt")
-_DEEPSPEED_TAG = re.compile(r"global_step(\d+)")
-_SHARD = re.compile(r"(model|pytorch_model)-\d+-of-\d+\.(safetensors|bin)")
-_TRAINER_PARTS = re.compile(r"(optimizer|scheduler|scaler)\.(pt|bin)|rng_state(_\d+)?\.pth|pytorch_model_fsdp\.bin")
-_FSDP_FOLDER = re.compile(r"(pytorch_model_fsdp|optimizer)_\d+")
-_STEP_FOLDER = re.compile(r"step[-_](\d+)")
+_ZERO_SHARD = regex(r"(?:bf16_)?zero_pp_rank_(\d+)_mp_rank_\d+_?optim_states\.pt")
+_DEEPSPEED_TAG = regex(r"global_step(\d+)")
+_SHARD = regex(r"(model|pytorch_model)-\d+-of-\d+\.(safetensors|bin)")
+_TRAINER_PARTS = regex(r"(optimizer|scheduler|scaler)\.(pt|bin)|rng_state(_\d+)?\.pth|pytorch_model_fsdp\.bin")
+_FSDP_FOLDER = regex(r"(pytorch_model_fsdp|optimizer)_\d+")
+_STEP_FOLDER = regex(r"step[-_](\d+)")
 
 
 def read_checkpoint(path: str) -> Checkpoint:

@@ -2,9 +2,11 @@
 
 import pickletools
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import islice
 from typing import IO, Any
+
+from preflight.core.lazy import dataclass
 
 MOST_BYTES = 32 * 2**20
 MOST_OPCODES = 600_000  # about a second

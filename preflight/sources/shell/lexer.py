@@ -5,23 +5,25 @@ drops the line breaks of a string. A carriage return is taken as space, so that 
 """
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Literal
 
-_GAP = re.compile(r"(?:[ \t\r]+|\\\r?\n|\\\Z)*")
-_GAP_OR_COMMENT = re.compile(r"(?:\s+|\\\r?\n|#[^\n]*)*")
-_CONTINUATION = re.compile(r"\\(?:\r?\n|\Z)")
-_IN_WORD = re.compile(r"""[^\s\\'"$`;&|<>()]+|[^\S \t\r\n]+""")
-_IN_BRACES = re.compile(r"""[^\\'"$`}]+""")
-_ANYTHING = re.compile(r"""[^\\'"$`]+""")
-_IN_PARENTHESES = re.compile(r"""[^\\'"$`()#]+""")
-_IN_STRING = re.compile(r'[^\\"$`]+')
-_ANSI_STRING = re.compile(r"\$'((?:[^'\\]|\\.)*)'?", re.DOTALL)
-_BACKTICKS = re.compile(r"`(?:[^`\\]|\\.)*`?", re.DOTALL)
-_PARAMETER = re.compile(r"\$(?:[A-Za-z_][A-Za-z\d_]*|[\d@*#?$!-])")
-_OLD_ARITHMETIC = re.compile(r"\$\[[^\]]*\]")
-_REDIRECTION = re.compile(r"&>>?|\d*(?:<<<|<<-?|>>|[<>]&|>\||<>|[<>](?!\())")
-_TEST_OPERATOR = re.compile(r"&&|\|\||[()<>|]")
+from preflight.core.lazy import dataclass, regex
+
+_GAP = regex(r"(?:[ \t\r]+|\\\r?\n|\\\Z)*")
+_GAP_OR_COMMENT = regex(r"(?:\s+|\\\r?\n|#[^\n]*)*")
+_CONTINUATION = regex(r"\\(?:\r?\n|\Z)")
+_IN_WORD = regex(r"""[^\s\\'"$`;&|<>()]+|[^\S \t\r\n]+""")
+_IN_BRACES = regex(r"""[^\\'"$`}]+""")
+_ANYTHING = regex(r"""[^\\'"$`]+""")
+_IN_PARENTHESES = regex(r"""[^\\'"$`()#]+""")
+_IN_STRING = regex(r'[^\\"$`]+')
+_ANSI_STRING = regex(r"\$'((?:[^'\\]|\\.)*)'?", re.DOTALL)
+_BACKTICKS = regex(r"`(?:[^`\\]|\\.)*`?", re.DOTALL)
+_PARAMETER = regex(r"\$(?:[A-Za-z_][A-Za-z\d_]*|[\d@*#?$!-])")
+_OLD_ARITHMETIC = regex(r"\$\[[^\]]*\]")
+_REDIRECTION = regex(r"&>>?|\d*(?:<<<|<<-?|>>|[<>]&|>\||<>|[<>](?!\())")
+_TEST_OPERATOR = regex(r"&&|\|\||[()<>|]")
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,6 @@
 """What a script is made of."""
 
-from dataclasses import dataclass
-
+from preflight.core.lazy import dataclass
 from preflight.sources.shell.lexer import RawWord, Simple
 
 

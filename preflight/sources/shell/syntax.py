@@ -7,6 +7,7 @@ from functools import cache
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
+from preflight.core.lazy import regex
 from preflight.sources.shell import lexer
 from preflight.sources.shell.statements import (
     Arithmetic,
@@ -23,9 +24,9 @@ from preflight.sources.shell.statements import (
 )
 
 # Valid text on which tree-sitter fails: a comment in backticks, and a backslash at the very end.
-_BLANKED = re.compile(r"`#[^`\n]*`|\\\s*\Z|\r(?<!\\\r)")
+_BLANKED = regex(r"`#[^`\n]*`|\\\s*\Z|\r(?<!\\\r)")
 # The lexer reads these itself, so tree-sitter need only see a word.
-_FLATTENED = re.compile(r"""\$\{[^{}'"`\n\\]*\}|\$\(\([^()'"`\n\\]*\)\)|(?<=[\w}])==?(?=\\\r?\n)|[^\0-\x7f]""")
+_FLATTENED = regex(r"""\$\{[^{}'"`\n\\]*\}|\$\(\([^()'"`\n\\]*\)\)|(?<=[\w}])==?(?=\\\r?\n)|[^\0-\x7f]""")
 _SIMPLE = ("command", "variable_assignment", "variable_assignments", "declaration_command", "unset_command")
 
 
