@@ -1,5 +1,7 @@
 """A linter and preflight checker for ML training runs. The names in `__all__` are the whole public API."""
 
+from typing import TYPE_CHECKING
+
 from preflight.core.checkpoint import Checkpoint
 from preflight.core.document import Document
 from preflight.core.environment import Environment
@@ -13,7 +15,19 @@ from preflight.core.rule import rule
 from preflight.core.run import Run
 from preflight.core.script import Script
 from preflight.core.trial import Trial
-from preflight.engine.api import check
+
+if TYPE_CHECKING:
+    from preflight.engine.api import check
+else:
+
+    def __getattr__(name):
+        """The engine is imported only when it is asked for."""
+        if name != "check":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from preflight.engine.api import check
+
+        return check
+
 
 __version__ = "0.1.0"
 

@@ -2,15 +2,27 @@
 
 import io
 import sys
+from importlib import import_module
 from typing import Any
 
 import click
 
 from preflight import __version__
-from preflight.cli import checking, launching, looking
 from preflight.cli.output import CANNOT, say
 from preflight.core.errors import PreflightError
 from preflight.report.safe_text import printable
+
+# Each command with its module, which is imported only when the command is asked for.
+_COMMANDS = {
+    "check": "checking",
+    "run": "launching",
+    "dry-run": "launching",
+    "estimate": "showing",
+    "show": "showing",
+    "machine": "looking",
+    "rules": "looking",
+    "explain": "looking",
+}
 
 
 class _Commands(click.Group):
@@ -22,7 +34,13 @@ class _Commands(click.Group):
             ctx.exit(CANNOT)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        if name not in _COMMANDS:
+            return None
+        command: click.Command = getattr(import_module(f"{__name__}.{_COMMANDS[name]}"), name.replace("-", "_"))
+        return command
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -34,16 +52,3 @@ def main() -> None:
     """
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a file may hold what the terminal's encoding lacks
-
-
-for _command in (
-    checking.check,
-    launching.run,
-    launching.dry_run,
-    checking.estimate,
-    checking.show,
-    looking.machine,
-    looking.rules,
-    looking.explain,
-):
-    main.add_command(_command)

@@ -15,7 +15,7 @@ from preflight.launch.context import Context, Launch
 from preflight.launch.files import Files
 from preflight.launch.job import Job
 from preflight.launch.trace import Trace
-from preflight.resolve.jobs import Reading, read_code, read_file, read_launch, without_config
+from preflight.resolve.jobs import Reading, read_file
 from preflight.sources.errors import UnreadableError
 from preflight.sources.load import load
 from preflight.sources.resemblance import resembles_training_config
@@ -71,6 +71,8 @@ _NOT_A_CALL = "a Python file is read only for Ultralytics' .train(...), or throu
 def read_launches(
     launches: Sequence[Launch], workspace: Workspace, path: Path | None, notices: list[str], *, is_gate: bool
 ) -> list[Reading]:
+    from preflight.resolve.jobs.launched import read_launch
+
     keys = workspace.settings(path).keys
     readings: list[Reading] = []
     for launch in launches:
@@ -114,6 +116,7 @@ def _read_checkpoint(item: Candidate, workspace: Workspace) -> Found:
 
 def _read_script(found: Found, document: Document, env: Environment, workspace: Workspace) -> None:
     from preflight.launch.follow import follow_script
+    from preflight.resolve.jobs.launched import without_config
 
     trace, at_end = follow_script(document, Context(env))
     found.notices = trace.notices
@@ -126,6 +129,7 @@ def _read_script(found: Found, document: Document, env: Environment, workspace: 
 
 def _read_python(document: Document, env: Environment) -> list[Reading]:
     from preflight.launch.entry_code import read_entry_code
+    from preflight.resolve.jobs.launched import read_code
 
     files = Files()
     if readings := list(read_code(read_entry_code(files.add(document)), Context(env), files)):

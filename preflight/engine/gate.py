@@ -22,7 +22,8 @@ from preflight.launch.follow import follow_command, follow_script
 from preflight.launch.trace import Trace
 from preflight.launch.words import command_line
 from preflight.machine.packages import python_of
-from preflight.resolve.jobs import Reading, without_config
+from preflight.resolve.jobs import Reading
+from preflight.resolve.jobs.launched import without_config
 from preflight.sources.load import format_of, load_required
 
 

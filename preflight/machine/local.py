@@ -2,15 +2,14 @@
 
 import os
 import shutil
-import subprocess
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from preflight.core.fact import Fact
-from preflight.core.machine import Machine, Mount
-from preflight.machine import apple, linux, mounts
+from preflight.core.machine import Gpu, Machine, Mount
+from preflight.machine import linux, mounts
 
 # Signs of an accelerator that NVML cannot describe: ROCm, WSL, Jetson, a container without the library, TPU, Gaudi.
 _OTHER_ACCELERATORS = ("kfd", "dxg", "nvgpu", "nvhost-gpu", "nvidia0", "accel", "accel0")
@@ -44,12 +43,28 @@ def describe_linux(machine: Machine, root: Path, environ: Mapping[str, str]) -> 
 
 
 def describe_nvidia(machine: Machine, root: Path) -> None:
-    from preflight.machine.nvml import probe_nvml
+    gpus: tuple[Gpu, ...] | None = ()
+    if _may_have_nvml():
+        from preflight.machine.nvml import probe_nvml
 
-    reading = probe_nvml()
-    _record(machine, driver_fault=reading.fault)
-    if reading.gpus or not any((root / "dev" / name).exists() for name in _OTHER_ACCELERATORS):
-        _record(machine, gpus=reading.gpus)
+        reading = probe_nvml()
+        gpus = reading.gpus
+        _record(machine, driver_fault=reading.fault)
+    if gpus or not any((root / "dev" / name).exists() for name in _OTHER_ACCELERATORS):
+        _record(machine, gpus=gpus)
+
+
+def _may_have_nvml() -> bool:
+    """Trying for the library is ten times quicker than importing its binding."""
+    if sys.platform != "linux" or "pynvml" in sys.modules:
+        return True
+    import ctypes
+
+    try:
+        ctypes.CDLL("libnvidia-ml.so.1")
+    except OSError:
+        return False
+    return True
 
 
 def _describe_with_psutil(machine: Machine) -> None:
@@ -62,7 +77,11 @@ def _describe_with_psutil(machine: Machine) -> None:
 
 
 def _describe_mac(machine: Machine) -> None:
+    import subprocess
+
     import psutil
+
+    from preflight.machine import apple
 
     with suppress(OSError, subprocess.SubprocessError):
         apple.describe_mac(machine, subprocess.run(apple.SYSCTL, capture_output=True, text=True, timeout=5).stdout)

@@ -4,7 +4,6 @@ import os
 import re
 import shlex
 import shutil
-import subprocess
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -62,6 +61,32 @@ def python_of(program: str, environ: Mapping[str, str]) -> str | None:
 
 def read_packages(python: str, environ: Mapping[str, str]) -> Packages:
     """Versions come from the names of metadata folders, so no package is imported."""
+    folders = _own_path() if _is_ours(python, environ) else _import_path(python, environ)
+    versions: dict[str, str] = {}
+    for folder in reversed(folders):  # the first on the path wins
+        versions |= _versions_in(Path(folder))
+    return Packages({name: Fact(version, "measured") for name, version in versions.items()}, complete=bool(folders))
+
+
+def _is_ours(python: str, environ: Mapping[str, str]) -> bool:
+    """Whether it would start just as this process did, so that asking it can be spared."""
+    is_beside = os.path.dirname(python) == os.path.dirname(sys.executable)
+    is_plain = not (sys.flags.isolated or sys.flags.no_site or sys.flags.ignore_environment)
+    return (
+        is_beside
+        and is_plain
+        and os.path.realpath(python) == os.path.realpath(sys.executable)
+        and environ == os.environ
+    )
+
+
+def _own_path() -> list[str]:
+    return sys.path if getattr(sys.flags, "safe_path", False) else sys.path[1:]  # the first is our script's folder
+
+
+def _import_path(python: str, environ: Mapping[str, str]) -> list[str]:
+    import subprocess
+
     try:
         answer = subprocess.run(
             [python, "-c", _PRINT_PATH],
@@ -72,12 +97,8 @@ def read_packages(python: str, environ: Mapping[str, str]) -> Packages:
             check=True,
         )
     except (OSError, subprocess.SubprocessError):
-        return Packages()
-    folders = [line.removeprefix(_MARK) for line in os.fsdecode(answer.stdout).splitlines() if line.startswith(_MARK)]
-    versions: dict[str, str] = {}
-    for folder in reversed(folders):  # the first on the path wins
-        versions |= _versions_in(Path(folder))
-    return Packages({name: Fact(version, "measured") for name, version in versions.items()}, complete=bool(folders))
+        return []
+    return [line.removeprefix(_MARK) for line in os.fsdecode(answer.stdout).splitlines() if line.startswith(_MARK)]
 
 
 def _python_in(prefix: str) -> str | None:

@@ -1,4 +1,4 @@
-"""From a file, or from a program that a command starts, to a job and its dialect."""
+"""From a config to a job and its dialect. For a command, see `launched`."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -22,7 +22,7 @@ from preflight.resolve.jobs.layers import Layer, laid
 from preflight.resolve.jobs.named_files import config_layers
 from preflight.resolve.jobs.purpose import may_train, only_evaluates, surely_trains
 
-_GENERIC = DIALECTS["generic"]
+GENERIC = DIALECTS["generic"]
 
 
 class Reading(NamedTuple):
@@ -32,7 +32,7 @@ class Reading(NamedTuple):
 
 def dialect_of(document: Document, own_keys: Collection[str]) -> Dialect | None:
     """`own_keys` are those that the project's settings map to facts."""
-    return recognise(document) or (_GENERIC if document.has(*own_keys) else None)
+    return recognise(document) or (GENERIC if document.has(*own_keys) else None)
 
 
 def read_file(document: Document, env: Environment, own_keys: Collection[str]) -> Reading | None:
@@ -45,106 +45,14 @@ def read_file(document: Document, env: Environment, own_keys: Collection[str]) -
     whole, _ = compose(document, files)
     if (dialect := dialect if whole is document else dialect_of(whole, own_keys)) is None:
         return None
-    job = Job(_interpolated(whole, dialect, env), env, files, unread_config=_unread(files))
+    job = Job(interpolated(whole, dialect, env), env, files, unread_config=unread_reason(files))
     return Reading(job, dialect.name)
 
 
-def read_launch(launch: Launch, own_keys: Collection[str], *, here: bool, is_gated: bool) -> Iterator[Reading]:
-    """Nothing for a program that does not train. `is_gated` says that the user has called it a training command."""
-    context, program = launch.context, launch.program.shown
-    flags = list(read_flags(launch.arguments))
-    dialect = dialect_of_program(program)
-    if not (dialect or is_gated or context.given_config or may_train(launch, flags)):
-        return
-    files = Files(context.folder, written=context.written)
-    code = entry_code(launch, files)
-    if code and code.yolo_runs:
-        yield from (each._replace(job=replace(each.job, launch=launch)) for each in read_code(code, context, files))
-        return
-    layers = config_layers(flags, files, context.given_config, code, lambda each: dialect_of(each, own_keys))
-    unread_config = _unread(files)
-    is_broken = any(document.broken for document in files.read.values())
-    if dialect is None:
-        dialect = _recognised(layers, context, own_keys)
-    if not is_broken and dialect is None and not surely_trains(launch, flags):
-        return
-    dialect = dialect or _GENERIC
-    config = laid(layers, dialect, context.commands[-1])
-    if only_evaluates(config) and not is_gated:
-        return
-    job = _job(context, files, code, program, here=here)
-    further = next((flag.values[0] for flag in flags if not flag.key and not flag.values[0].known), None)
-    job = replace(
-        job,
-        config=None if is_broken else _interpolated(config, dialect, job.env),
-        launch=launch,
-        unread_config=unread_config,
-        unread_flags=f"{further.shown} may set it" if further else "",
-    )
-    yield Reading(job, None if is_broken else dialect.name)
-
-
-def read_code(code: EntryCode, context: Context, files: Files) -> Iterator[Reading]:
-    """The runs whose config is the arguments of a call."""
-    for config in code.yolo_runs:
-        job = _job(
-            replace(context, commands=(*context.commands, config.root.span)), files, code, "yolo train", here=False
-        )
-        rest = config.find("**")
-        yield Reading(
-            replace(job, config=config, unread_config=f"**{rest.span.text} was not read" if rest else ""), "ultralytics"
-        )
-
-
-def without_config(context: Context) -> Reading:
-    """For a script or a command in which no training was found: its environment is still judged."""
-    return Reading(Job(None, context.environment(), context=context), None)
-
-
-def _job(context: Context, files: Files, code: EntryCode | None, program: str, *, here: bool) -> Job:
-    context = context.among_others() if context.alongside else context
-    is_accelerated = context.launcher == "accelerate"
-    accelerate = read_accelerate(context, files, here=here) if is_accelerated else Accelerate()
-    if accelerate.gpu_ids:
-        context = context.exporting({VISIBLE_DEVICES: accelerate.gpu_ids})
-    launcher = context.launcher or ("" if context.unread_launcher or " " in program or not program else "python")
-    facts: dict[str, Fact[Any]] = {**context.facts, **accelerate.facts}
-    place = context.commands[-1]
-    facts |= {
-        name: Fact(text, "derived", place)
-        for name, text in (("job.program", program), ("job.launcher", launcher))
-        if text
-    }
-    if code and code.cudnn_attention.span:
-        facts["attention.cudnn"] = code.cudnn_attention
-    context = with_code(context, code) if code else context
-    return Job(
-        None,
-        context.environment(),
-        files,
-        program,
-        launcher,
-        facts,
-        accelerate.settings,
-        unread_launcher=context.unread_launcher or accelerate.unread,
-        context=context,
-        doubt=context.doubt or files.doubt,
-    )
-
-
-def _recognised(layers: list[Layer], context: Context, own_keys: Collection[str]) -> Dialect | None:
-    """The files tell first, since a flag or two can look like any framework's."""
-    documents: list[Layer] = [layer for layer in layers if isinstance(layer, Document)]
-    views = [documents, layers] if 0 < len(documents) < len(layers) else [layers]
-    found = [dialect_of(laid(view, None, context.commands[-1]), own_keys) for view in views]
-    trainers = [dialect for dialect in found if dialect and not dialect.companion]
-    return next((dialect for dialect in trainers if dialect is not _GENERIC), trainers[0] if trainers else None)
-
-
-def _interpolated(config: Document, dialect: Dialect, env: Environment) -> Document:
-    is_wanted = dialect.loader.interpolates if dialect.loader else dialect is _GENERIC
+def interpolated(config: Document, dialect: Dialect, env: Environment) -> Document:
+    is_wanted = dialect.loader.interpolates if dialect.loader else dialect is GENERIC
     return interpolate(config, env) if is_wanted else config
 
 
-def _unread(files: Files) -> str:
+def unread_reason(files: Files) -> str:
     return next((f"{unread.name}, which was not read, may set it" for unread in files.unread), "")
