@@ -9,14 +9,14 @@ from typing import Any, NoReturn
 
 import click
 
-from preflight.cli import options
-from preflight.cli.output import CANNOT, GO, STOPPED, say, say_report
+from preflight.cli import options, ranks
+from preflight.cli.output import CANNOT, GO, STOPPED, launch_decision, say, say_report
 from preflight.core.errors import PreflightError
 from preflight.core.trial import Trial
 from preflight.core.units import parse_size
 from preflight.dryrun.planning import CannotDryRunError, Limits
 from preflight.engine.gate import Gate
-from preflight.engine.result import Report, Reported
+from preflight.engine.result import Reported
 from preflight.engine.workspace import Options
 from preflight.report import json_output
 from preflight.report.trial import trial_text
@@ -67,6 +67,11 @@ def dry_run(
     """Check CONFIG, then train a stand-in of it for a few steps."""
     gate = Gate(Options(**given), config=config)
     gate.check()
+    code = ranks.dry_run_as_rank(
+        gate, Limits(steps, timeout, max_memory), strict=strict, output=output, verbose=verbose
+    )
+    if code is not None:
+        sys.exit(code)
     report = gate.report
     trial = None
     if report.failed():
@@ -112,6 +117,12 @@ def run(
     if shutil.which(argv[0], path=env.get("PATH")) is None:
         raise PreflightError(f"{argv[0]}: there is no such command, or it is not executable")
     gate.check()
+    limits = Limits(steps, timeout, max_memory)
+    code = ranks.run_as_rank(gate, limits, strict=strict, force=force, verbose=verbose) if with_dry_run else None
+    if code == GO:
+        _become(argv, env)
+    elif code is not None:
+        sys.exit(code)
     trial = None
     if with_dry_run and not report.failed(strict=strict):
         trial = _try_dry_run(gate, Limits(steps, timeout, max_memory))
@@ -123,13 +134,9 @@ def run(
         return f"--ignore {finding.rule}" if stopped and finding.stops(strict=strict) else ""
 
     say_report(report, verbose=verbose, err=True, before_summary=trial_text(trial) if trial else "", way_past=way_past)
+    say(launch_decision(report, failed=report.failed(strict=strict), stopped=stopped), err=True)
     if stopped:
-        say(_refusal(report), err=True)
         sys.exit(STOPPED)
-    say(
-        click.style("Launching in spite of them." if report.failed(strict=strict) else "Launching.", bold=True),
-        err=True,
-    )
     _become(argv, env)
 
 
@@ -139,13 +146,6 @@ def _try_dry_run(gate: Gate, limits: Limits) -> Trial | None:
     except CannotDryRunError as error:
         gate.report.notices.append(f"no dry run: {error}")
         return None
-
-
-def _refusal(report: Report) -> str:
-    past_all = "--force" if report.failed(strict=False) else "--no-strict"
-    return (
-        f"{click.style('Not launched.', fg='red', bold=True)} To go past all of them: preflight run {past_all} -- ..."
-    )
 
 
 def _become(argv: Sequence[str], env: Mapping[str, str]) -> NoReturn:

@@ -65,3 +65,12 @@ def say_diff(report: Report, diff: str) -> None:
     click.echo(diff.encode(errors="surrogateescape"), nl=False)
     lines = [*text.fixed_text(report, "would fix"), *map(text.notice_text, report.notices), *text.fixable_text(report)]
     say("\n".join([*lines, f"Nothing was written. With --fix: {text.summary(report)}"]), err=True)
+
+
+def launch_decision(report: Report, *, failed: bool, stopped: bool) -> str:
+    if not stopped:
+        return click.style("Launching in spite of them." if failed else "Launching.", bold=True)
+    past_all = "--force" if report.failed(strict=False) else "--no-strict"
+    return (
+        f"{click.style('Not launched.', fg='red', bold=True)} To go past all of them: preflight run {past_all} -- ..."
+    )

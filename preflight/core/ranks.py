@@ -4,6 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import groupby
 
+# How a rank is lost.
+DIED, SILENT, TOLD_TO_STOP = "died", "stopped answering", "got SIGTERM"
+
 _MOST_RANGES = 8
 
 
@@ -17,6 +20,7 @@ class Rank:
     packages: dict[str, str] = field(default_factory=dict)  # torch and those that differ; "" is absent
     outcome: str | None = None  # of its stand-in
     step_seconds: float | None = None
+    not_finite: str | None = None
     lost: str | None = None  # how it went, if it arrived and did not stay to the end
 
 
@@ -50,6 +54,12 @@ class Ranks:
     fault: str | None = None  # why they could not meet at all
     all_reduce: AllReduce | None = None
     speed_up: SpeedUp | None = None
+
+    @property
+    def worked_together(self) -> bool:
+        """Whether all came, stayed, and could add up a tensor."""
+        is_whole = not (self.fault or self.missing or any(member.lost for member in self.members))
+        return is_whole and self.all_reduce is not None and not self.all_reduce.fault
 
 
 def name_ranks(numbers: Iterable[int]) -> str:

@@ -1,0 +1,1 @@
+"""The dry run when a launcher starts it once a rank."""
