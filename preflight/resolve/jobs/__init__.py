@@ -1,26 +1,15 @@
 """From a config to a job and its dialect. For a command, see `launched`."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Collection
+from typing import NamedTuple
 
 from preflight.core.document import Document
 from preflight.core.environment import Environment
-from preflight.core.fact import Fact
-from preflight.dialects import DIALECTS, dialect_of_program, recognise
+from preflight.dialects import DIALECTS, recognise
 from preflight.dialects.dialect import Dialect
-from preflight.launch.accelerate import Accelerate, read_accelerate
-from preflight.launch.context import Context, Launch
-from preflight.launch.entry_code import EntryCode
 from preflight.launch.files import Files
-from preflight.launch.flags import read_flags
 from preflight.launch.job import Job
-from preflight.machine.visible import VISIBLE_DEVICES
 from preflight.resolve.compose import compose, interpolate, pulls_in_files
-from preflight.resolve.jobs.entry_file import entry_code, with_code
-from preflight.resolve.jobs.layers import Layer, laid
-from preflight.resolve.jobs.named_files import config_layers
-from preflight.resolve.jobs.purpose import may_train, only_evaluates, surely_trains
 
 GENERIC = DIALECTS["generic"]
 
