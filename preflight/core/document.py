@@ -1,6 +1,7 @@
 """A file's values, each with its place."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, Literal
 
 from preflight.core.lazy import dataclass
@@ -38,7 +39,8 @@ class Node:
         """Every key below this node, sections too. Lists are not entered."""
         for key, child in self.children.items():
             yield (*path, key), child
-            yield from child.walk((*path, key))
+            if isinstance(child.value, dict):
+                yield from child.walk((*path, key))
 
     def plain(self) -> Any:
         if isinstance(self.value, dict):
@@ -79,7 +81,7 @@ class Liberty:
     span: Span
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Document:
     source: Source
     format: str  # toml, yaml, json, env, shell, or flags for a command's
@@ -94,7 +96,12 @@ class Document:
 
     def find(self, key: str) -> Node | None:
         """The node at a dotted key."""
-        return self.root.at(*key.split("."))
+        return self.root.at(*key.split(".")) if "." in key else self.root.children.get(key)
+
+    @cached_property
+    def keys(self) -> list[tuple[KeyPath, Node]]:
+        """All that `root.walk` gives."""
+        return list(self.root.walk())
 
     def has(self, *keys: str) -> bool:
         """Whether any of the dotted keys is present."""

@@ -1,10 +1,10 @@
 """A value, and how we came to know it."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import field, replace
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, cast
+from functools import lru_cache, wraps
+from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, TypeVar, cast
 
 from preflight.core.document import Document
 from preflight.core.lazy import dataclass
@@ -13,6 +13,7 @@ from preflight.core.units import show
 
 T = TypeVar("T")
 U = TypeVar("U")
+P = ParamSpec("P")
 T_co = TypeVar("T_co", covariant=True)
 
 Origin = Literal["written", "set", "default", "derived", "assumed", "measured"]
@@ -76,6 +77,10 @@ class Fact(Generic[T_co]):
         """Advice in the user's own key. The value is written as a config file would take it."""
         return f"set {self.spelling} to {show(value, grouped=False)}"
 
+    def named(self, name: str, about: str = "") -> "Fact[T_co]":
+        """As `replace` would give it, at a third of the cost: every fact passes through here."""
+        return Fact(self._value, self.origin, self.span, self.key, self.reason, name, about, self.needs, self.home)
+
     def assumed(self, reason: str) -> "Fact[T_co]":
         return replace(self, origin="assumed", reason=reason) if self.known else self
 
@@ -114,12 +119,31 @@ def derive(compute: Callable[..., T], *basis: Fact[Any]) -> Fact[T]:
     return Fact(value, "derived", span) if doubt is None else Fact(value, "assumed", span, reason=doubt.reason)
 
 
-@contextmanager
-def watch_assumptions() -> Iterator[list[Fact[Any]]]:
+class watch_assumptions:
     """Collect the assumed facts that are read, so that no rule has to declare what it rests on."""
-    read: list[Fact[Any]] = []
-    token = _assumptions.set(read)
-    try:
-        yield read
-    finally:
-        _assumptions.reset(token)
+
+    def __enter__(self) -> list[Fact[Any]]:
+        read: list[Fact[Any]] = []
+        self._token = _assumptions.set(read)
+        return read
+
+    def __exit__(self, *_: object) -> None:
+        _assumptions.reset(self._token)
+
+
+def shared_by_rules(work_out: Callable[P, T]) -> Callable[P, T]:
+    """Work something out once for the subject at hand. Each rule that asks still rests on what it assumed."""
+
+    @lru_cache(maxsize=8)
+    def watched(*args: Any) -> tuple[T, list[Fact[Any]]]:
+        with watch_assumptions() as assumed:
+            return work_out(*args), assumed
+
+    @wraps(work_out)
+    def recalled(*args: Any) -> T:
+        result, assumed = watched(*args)
+        if assumed and (read := _assumptions.get()) is not None:
+            read += assumed
+        return result
+
+    return cast(Callable[P, T], recalled)

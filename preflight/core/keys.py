@@ -41,9 +41,7 @@ def node_fact(key: str, node: Node, parse: Parser[T]) -> Fact[T]:
 
 def advised_key(document: Document, key: str) -> str:
     """How this user would write a key that is absent."""
-    has_dashes = document.format == "flags" and any(
-        (node.spelling or "").startswith("--") for _, node in document.root.walk()
-    )
+    has_dashes = document.format == "flags" and any((node.spelling or "").startswith("--") for _, node in document.keys)
     return f"--{key}" if has_dashes else key
 
 
@@ -63,10 +61,12 @@ class Keys:
         keys = spellings.split()
         for key in keys:
             if (node := self.document.find(key)) is not None and node.value is not None:
-                return replace(node_fact(key, node, parse), name=key)
-        fact = Fact(default, None if default is NO_DEFAULT else "default", name=keys[0])
-        fact = replace(fact, key=advised_key(self.document, keys[0]), home=self.document)
+                return node_fact(key, node, parse).named(key)
+        advised = advised_key(self.document, keys[0])
+        fact = Fact(
+            default, None if default is NO_DEFAULT else "default", key=advised, name=keys[0], home=self.document
+        )
         return fact.assumed(self.unseen) if self.unseen else fact
 
     def __iter__(self) -> Iterator[tuple[KeyPath, Node]]:
-        return self.document.root.walk()
+        return iter(self.document.keys)

@@ -1,7 +1,8 @@
 """The machine that a run will use, measured or declared."""
 
 import re
-from dataclasses import field, replace
+from dataclasses import field
+from functools import lru_cache
 from pathlib import PurePosixPath
 
 from preflight.core.fact import Fact
@@ -45,10 +46,12 @@ def best_device(gpus: tuple[Gpu, ...]) -> str:
     return gpus[0].device if gpus else "cpu"
 
 
+@lru_cache(maxsize=1024)
 def package_name(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
+@lru_cache(maxsize=1024)
 def release(version: str) -> tuple[int, ...]:
     """`2.11.0+cu128` is (2, 11, 0). Always three parts."""
     match = re.match(r"\d{1,9}(\.\d{1,9})*", version)
@@ -62,11 +65,14 @@ class Packages:
 
     versions: dict[str, Fact[str]] = field(default_factory=dict)
     complete: bool = False  # whether a package that is not listed is absent, rather than unknown
+    _asked: dict[str, Fact[str]] = field(default_factory=dict, init=False, repr=False)
 
     def get(self, name: str) -> Fact[str]:
         name = package_name(name)
-        fact = self.versions.get(name, Fact("", "measured" if self.complete else None))
-        return replace(fact, name=f"packages.{name}", about=f"the version of {name}")
+        if name not in self._asked:
+            fact = self.versions.get(name, Fact("", "measured" if self.complete else None))
+            self._asked[name] = fact.named(f"packages.{name}", f"the version of {name}")
+        return self._asked[name]
 
     def release(self, name: str) -> tuple[int, ...] | None:
         """None when the version is unknown, or the package is not installed yet."""

@@ -22,13 +22,13 @@ class Sheet:
 
     def __getitem__(self, name: str) -> Fact[Any]:
         fact = self._facts.get(name)
-        return Fact(None, None, name=name, about=SLOTS[name].about) if fact is None else fact
+        return SLOTS[name].unknown if fact is None else fact
 
     def __setitem__(self, name: str, fact: Fact[Any]) -> None:
         if self._frozen:
             raise TypeError(f"{name} is read-only")
         if name not in self._pinned:
-            self._facts[name] = replace(fact, name=name, about=SLOTS[name].about)
+            self._facts[name] = fact.named(name, SLOTS[name].about)
 
     def pin(self, name: str, fact: Fact[Any]) -> None:
         """State a fact that nothing read or derived later may replace."""
@@ -39,7 +39,8 @@ class Sheet:
         """State a fact unless it is known already, or is written in a way that could not be read."""
         present = self[name]
         if not present.known and present.span is None:
-            self[name] = replace(fact, key=fact.key or present.key, home=fact.home if fact.key else present.home)
+            is_placed = fact.key or (present.key is None and present.home is fact.home)
+            self[name] = fact if is_placed else replace(fact, key=present.key, home=present.home)
 
     def known(self) -> Iterator[Fact[Any]]:
         return (fact for name in SLOTS if (fact := self._facts.get(name)) is not None and fact.known)
@@ -76,10 +77,11 @@ class Slot(Generic[T]):
 
     def __set_name__(self, owner: type[Group], attribute: str) -> None:
         self.name = f"{owner.prefix}.{attribute}"
+        self.unknown: Fact[Any] = Fact(None, None, name=self.name, about=self.about)
         SLOTS[self.name] = self
 
     def __get__(self, group: Group, owner: type[Group]) -> Fact[T]:
-        return group.sheet[self.name]
+        return group.sheet._facts.get(self.name, self.unknown)
 
     def __set__(self, group: Group, fact: Fact[T]) -> None:
         group.sheet[self.name] = fact

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import PurePath
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from preflight.core.document import Document, Node, Problem
 from preflight.core.fact import Fact
@@ -72,7 +72,7 @@ class Reader:
     def fact(self, key: str, node: Node, parse: Parser[T], *, complain: bool = False) -> Fact[T]:
         """A node's value. `complain` reports one that the key cannot take."""
         meant = self._follow(node)
-        fact = node_fact(key, replace(node, value=meant.value), parse)
+        fact = node_fact(key, node if meant is node else replace(node, value=meant.value), parse)
         if complain and not fact.known and meant.value is not None and not is_settled_later(meant):
             self.run.invalid.append(Problem(fact.reason, node.span))
         return fact
@@ -84,8 +84,9 @@ class Reader:
             if (node := self.document.find(key)) is not None and node.value is not None:
                 return self.fact(key, node, parse, complain=True)
         advised = advised_key(self.document, keys[0])
-        absent = Fact.unknown() if default is NO_DEFAULT else Fact(default, "default")
-        return replace(absent, key=advised, home=self.document)
+        if default is NO_DEFAULT:
+            return Fact(cast(T, None), None, key=advised, home=self.document)
+        return Fact(default, "default", key=advised, home=self.document)
 
     def apply(self, table: Iterable[Key]) -> None:
         for row in table:
@@ -103,12 +104,12 @@ class Reader:
             names += [PurePath(self.document.source.name).name, self.run.checkpoint.dir.get("")]
             texts = (value for _, value in self._switched_on if isinstance(value, str))
             names += [text for text in texts if re.fullmatch(r"[\w.]+", text)]  # as in `method: lora`
-        return any(re.search(words, name.lower()) for name in names)
+        return any(map(re.compile(words).search, map(str.lower, names)))
 
     @cached_property
     def _switched_on(self) -> list[tuple[str, object]]:
         """The dotted keys whose value is not a way of saying no, with that value."""
-        leaves = ((".".join(path), node.plain()) for path, node in self.document.root.walk() if not node.children)
+        leaves = ((".".join(path), node.plain()) for path, node in self.document.keys if not node.children)
         return [(key, value) for key, value in leaves if str(value).lower() not in _OFF]
 
     def _follow(self, node: Node) -> Node:

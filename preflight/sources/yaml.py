@@ -107,7 +107,7 @@ class _Builder:
             else:
                 name, node = (
                     key.value if isinstance(key.value, str) else key.span.text,
-                    replace(value, key_span=key.span),
+                    Node(value.value, value.span, key.span),
                 )
                 if name in own and name != "<<" and len(self.repeats) < MOST_REPEATS:
                     self.repeats.append(Repeat(name, own[name], node))

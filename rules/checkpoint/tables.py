@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from preflight.core.document import Node
+from preflight.core.document import Document, Node
+from preflight.core.fact import shared_by_rules
 from preflight.core.keys import Keys, NotApplicableError
 from preflight.core.run import Run
 
@@ -13,14 +14,17 @@ TRAINERS = ("hf", "llamafactory", "axolotl")
 def tables_with(run: Run, *names: str) -> Iterator[Keys]:
     """Each table, in lists too, that has one of these keys."""
     keys = run.keys(run.dialect)
-    nodes, seen = [keys.document.root], set()
+    return (_rooted(keys, node) for node in _tables(keys.document) if not node.children.keys().isdisjoint(names))
+
+
+@shared_by_rules
+def _tables(document: Document) -> list[Node]:
+    nodes, seen = [document.root], {}
     for node in nodes:
-        if id(node.value) in seen:  # a YAML alias
-            continue
-        seen.add(id(node.value))
-        nodes += node.value if isinstance(node.value, list) else node.children.values()
-        if any(name in node.children for name in names):
-            yield _rooted(keys, node)
+        if isinstance(node.value, dict | list) and id(node.value) not in seen:  # a YAML alias repeats one
+            seen[id(node.value)] = node
+            nodes += node.value if isinstance(node.value, list) else node.children.values()
+    return [node for node in seen.values() if node.children]
 
 
 def trainer_arguments(run: Run, *names: str) -> Keys:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from preflight import Document, Machine, Run
 from preflight.catalog.schemas import Schema, table
 from preflight.core.document import Node
+from preflight.core.fact import shared_by_rules
 from preflight.core.keys import NotApplicableError
 from preflight.core.machine import release
 from preflight.dialects.hf import scripts
@@ -24,6 +25,7 @@ _TORCHTITAN_EXTENSIONS = ("job.custom_config_module", "experimental.custom_args_
 _OTHER_LLAMAFACTORY_PARSERS = ("USE_MCA", "USE_V1", "USE_MEGATRON_BRIDGE")
 
 
+@shared_by_rules
 def parsers(run: Run, machine: Machine) -> list[Parser]:
     found = [
         parser

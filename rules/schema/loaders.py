@@ -1,15 +1,16 @@
 """Which library reads a file of the run, and the file's values as they are written."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 from preflight import Document, Run
 from preflight.core.document import KeyPath, Node
+from preflight.core.fact import shared_by_rules
 from preflight.core.lazy import regex
 from preflight.core.span import Span
 
+_ANCHOR = re.compile(r"&\S+\s+")
 _LIKE_OMEGACONF = regex(r"(?m)^defaults:\s*(#.*)?\n\s*[-#]|^# @package |\b_target_:|\$\{")
 
 
@@ -27,9 +28,10 @@ class Scalar(NamedTuple):
         return f"`{'.'.join(self.path)}`"
 
 
-def scalars(document: Document) -> Iterator[Scalar]:
+@shared_by_rules
+def scalars(document: Document) -> list[Scalar]:
     """Each once, though aliases repeat it. An item of a list goes by the list's key."""
-    seen: set[Span] = set()
+    found: dict[Span, Scalar] = {}
     waiting: list[tuple[KeyPath, Node]] = [((), document.root)]
     while waiting:
         path, node = waiting.pop()
@@ -37,10 +39,11 @@ def scalars(document: Document) -> Iterator[Scalar]:
             waiting += [((*path, key), child) for key, child in reversed(node.children.items())]
         elif isinstance(node.value, list):
             waiting += [(path, child) for child in reversed(node.value)]
-        elif node.span not in seen:
-            seen.add(node.span)
-            anchor = re.match(r"&\S+\s+", node.span.text)
-            yield Scalar(path, node, replace(node.span, start=node.span.start + (anchor.end() if anchor else 0)))
+        else:
+            span = node.span
+            anchor = _ANCHOR.match(span.source.text, span.start, span.end)
+            found.setdefault(span, Scalar(path, node, replace(span, start=anchor.end()) if anchor else span))
+    return list(found.values())
 
 
 def owner_of(document: Document, run: Run) -> str | None:

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, field
 from functools import cached_property
 from typing import Literal
 
-from preflight.catalog.schemas import Change, Schema
+from preflight.catalog.schemas import Change, Schema, taken_by
 from preflight.core.document import Node
 from preflight.core.lazy import dataclass
 from preflight.core.span import Span
@@ -61,8 +61,13 @@ class Parser:
     argparse: bool = False  # whether a flag is held to its type, and may be cut short
     may_be_fork: bool = False  # whether the code that runs may not be the installed package
 
+    @cached_property
+    def _taken(self) -> tuple[Mapping[str, frozenset[str]], Mapping[str, frozenset[str]]]:
+        return taken_by(self.schemas), taken_by(self.lent)
+
     def takes(self, key: str) -> frozenset[str]:
-        found = _union(self.schemas, key) or _union(self.lent, key)
+        own, lent = self._taken
+        found = own.get(key) or lent.get(key)
         if found and key in self.borrowed:
             schema, its_key = self.borrowed[key]
             return found | schema.takes(its_key)
@@ -70,7 +75,7 @@ class Parser:
 
     @cached_property
     def keys(self) -> list[str]:
-        return list(dict.fromkeys(key for schema in (*self.schemas, *self.lent) for key in schema.keys))
+        return list(taken_by((*self.schemas, *self.lent)))
 
     def names_in(self, section: str) -> list[str]:
         names = (key.removeprefix(section) for key in self.keys if key.startswith(section))
@@ -103,9 +108,14 @@ class Parser:
         is_cut_short = self.argparse and entry.is_flag and any(key.startswith(spelt) for key in self.keys)
         return is_cut_short or bool(entry.is_flag and self.takes(spelt))
 
-    def entries(self) -> Iterator[Entry]:
+    @cached_property
+    def entries(self) -> list[Entry]:
         """Every key of the top level, and of the sections whose keys are known."""
-        return self._below(self.root, "", self.fate)
+        return list(self._below(self.root, "", self.fate))
+
+    @cached_property
+    def strangers(self) -> list[Entry]:
+        return [entry for entry in self.entries if not self.accepts(entry)]
 
     def _below(self, parent: Node, section: str, fate: Fate) -> Iterator[Entry]:
         for name, node in parent.children.items():
@@ -120,7 +130,3 @@ class Parser:
                 inner: Fate = "shared" if "<dict>" in takes else self.fate_in_sections or fate
                 for item in node.value if isinstance(node.value, list) else [node]:
                     yield from self._below(item, f"{entry.key}.", inner)
-
-
-def _union(schemas: tuple[Schema, ...], key: str) -> frozenset[str]:
-    return frozenset().union(*(schema.takes(key) for schema in schemas))

@@ -20,7 +20,7 @@ class Guess:
 
 def strangers(run: Run, machine: Machine) -> Iterator[tuple[Parser, Entry]]:
     for parser in parsers(run, machine):
-        yield from ((parser, entry) for entry in parser.entries() if not parser.accepts(entry))
+        yield from ((parser, entry) for entry in parser.strangers)
 
 
 def never_known(run: Run, machine: Machine) -> Iterator[tuple[Parser, Entry]]:

@@ -1,9 +1,9 @@
 """Values that a real key does not take."""
 
 import re
-from collections.abc import Iterator
 
 from preflight import Finding, Findings, Machine, Run, rule
+from preflight.core.fact import shared_by_rules
 from preflight.core.finding import Severity
 from preflight.core.keys import is_settled_later
 from preflight.core.lazy import regex
@@ -21,16 +21,19 @@ _EXPECTED = {
 }
 
 
-def _stated(run: Run, machine: Machine) -> Iterator[tuple[Parser, Entry, frozenset[str]]]:
+@shared_by_rules
+def _stated(run: Run, machine: Machine) -> list[tuple[Parser, Entry, frozenset[str]]]:
     """Each real key with a value that we can see, save those that `invalid-value` reports."""
     reported = {problem.span for problem in run.invalid}
+    stated = []
     for parser in parsers(run, machine):
-        for entry in parser.entries():
+        for entry in parser.entries:
             node, takes = entry.node, parser.takes(entry.key)
             if node.value is None or is_settled_later(node) or node.span in reported:
                 continue
             if takes and "<any>" not in takes and entry.fate != "shared":
-                yield parser, entry, takes
+                stated.append((parser, entry, takes))
+    return stated
 
 
 def _is_enforced(parser: Parser, entry: Entry) -> bool:

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
 from preflight import Fact, Run
 from preflight.core.document import Node
+from preflight.core.fact import shared_by_rules
 from preflight.core.keys import node_fact
 from preflight.core.lazy import dataclass, regex
 from preflight_rules.environment import is_on
@@ -110,6 +112,7 @@ SPELLINGS = (
 _ELSEWHERE = regex(r"eval|infer|export|rollout|vllm|generat|serv")
 
 
+@shared_by_rules
 def uses(run: Run) -> list[Use]:
     """Each feature once, with the surest sign of it."""
     found: dict[Feature, Use] = {}
@@ -160,15 +163,22 @@ def _flash(run: Run, backend: Fact[str]) -> Iterator[Use]:
 def _by_keys(run: Run) -> Iterator[Use]:
     has_own_loop = "no_trainer" in run.job.program.get("")
     for framework, key, node in _leaves(run):
-        for row in SPELLINGS:
+        for row in SPELLINGS if _any_spelling().fullmatch(key) else ():
             is_obeyed = framework in row.obeyed_by and not (framework == "hf" and has_own_loop)
             if (is_obeyed or not row.only) and re.fullmatch(rf"(.*\.)?({row.key})", key) and _holds(node, row.value):
                 yield Use(row.feature, node_fact(key, node, str), is_obeyed)
 
 
+@cache
+def _any_spelling() -> re.Pattern[str]:
+    """Few keys are in the table, and one match rules out the rest."""
+    return re.compile(rf"(.*\.)?({'|'.join(dict.fromkeys(row.key for row in SPELLINGS))})")
+
+
 def written(run: Run, key: str, value: str) -> Fact[str] | None:
     """The first key that matches, with a value that matches. Both are patterns."""
-    matches = (each for each in _leaves(run) if re.fullmatch(key, each[1]) and _holds(each[2], value))
+    is_key = re.compile(key).fullmatch
+    matches = (each for each in _leaves(run) if is_key(each[1]) and _holds(each[2], value))
     return next((node_fact(dotted, node, str) for _, dotted, node in matches), None)
 
 
@@ -176,11 +186,14 @@ def _is_written(run: Run, key: str, value: str) -> bool:
     return written(run, key, value) is not None
 
 
-def _leaves(run: Run) -> Iterator[tuple[str, str, Node]]:
-    for framework, keys in run.configs.items():
-        for path, node in keys:
-            if not node.children and not any(map(_ELSEWHERE.search, path[:-1])):
-                yield framework, ".".join(path), node
+@shared_by_rules
+def _leaves(run: Run) -> list[tuple[str, str, Node]]:
+    return [
+        (framework, ".".join(path), node)
+        for framework, keys in run.configs.items()
+        for path, node in keys
+        if not node.children and not _ELSEWHERE.search(".".join(path[:-1]))
+    ]
 
 
 def _holds(node: Node, pattern: str) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
 
 from preflight import Fact, Finding, Findings, Machine, Run, rule
 from preflight.catalog import read_table
@@ -108,6 +109,11 @@ def _needs(run: Run) -> dict[str, bool]:
     return needs
 
 
+@cache
+def _conflicts() -> list[dict[str, str]]:
+    return read_table("package_conflicts.csv")
+
+
 def _is_within(version: tuple[int, ...] | None, since: str, before: str) -> bool:
     return version is not None and release(since) <= version and (not before or version < release(before))
 
@@ -144,7 +150,7 @@ def package_versions_conflict(run: Run, machine: Machine) -> Findings:
     if not packages.versions:
         raise UnknownFactError("packages.torch")
     needs = _needs(run)
-    for row in read_table("package_conflicts.csv"):
+    for row in _conflicts():
         words = row["needs"].split()
         if (
             needs.keys() >= set(words)

@@ -10,8 +10,8 @@ What a key takes is a set of words: its choices, and kinds in angle brackets.
 """
 
 from collections import defaultdict
-from collections.abc import Collection
-from functools import cache, cached_property
+from collections.abc import Mapping
+from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
 from preflight.catalog import read_table
@@ -62,12 +62,12 @@ def successors() -> dict[tuple[str, str], Successor]:
     }
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Schema:
     """A package's keys in every release that the user's version may be like."""
 
     package: str
-    scopes: Collection[str]
+    scopes: tuple[str, ...]
     version: str = ""  # empty when unknown
     from_clone: bool = False  # whether the code may be ahead of its version
 
@@ -101,22 +101,17 @@ class Schema:
     def rows(self, key: str) -> list[Row]:
         return [row for row in self.table.rows.get(key, ()) if not row.scopes.isdisjoint(self.scopes)]
 
-    def _current(self, key: str) -> frozenset[str]:
-        first, last = self.candidates[0], self.candidates[-1]
-        rows = (row for row in self.rows(key) if row.releases[0] <= last and row.releases[-1] >= first)
-        return frozenset().union(*(row.takes for row in rows))
-
     def takes(self, key: str) -> frozenset[str]:
         """Empty for a key that it lacks."""
-        return self._current(key) - {REFUSED}
+        return taken_by((self,)).get(key, frozenset())
 
     def refuses(self, key: str) -> bool:
         refusing = {place for row in self.rows(key) if REFUSED in row.takes for place in row.releases}
         return refusing.issuperset(self.candidates)
 
-    @cached_property
+    @property
     def keys(self) -> list[str]:
-        return [key for key in self.table.rows if self.takes(key)]
+        return list(taken_by((self,)))
 
     def change(self, key: str, choice: str | None = None) -> "Change | None":
         """When a key or a choice that this version lacks was taken away or, failing that, came."""
@@ -126,6 +121,20 @@ class Schema:
         if ends:
             return Change(True, self.table.releases[max(ends) + 1])
         return Change(False, self.table.releases[min(starts)]) if starts else None
+
+
+@lru_cache(maxsize=256)
+def taken_by(schemas: tuple[Schema, ...]) -> Mapping[str, frozenset[str]]:
+    """Each key that any of them has, with all that it takes."""
+    found: dict[str, frozenset[str]] = {}
+    for schema in schemas:
+        first, last, scopes = schema.candidates[0], schema.candidates[-1], frozenset(schema.scopes)
+        for key, rows in schema.table.rows.items():
+            for row in rows:
+                is_current = row.releases[0] <= last and row.releases[-1] >= first
+                if is_current and not row.scopes.isdisjoint(scopes) and (takes := row.takes - {REFUSED}):
+                    found[key] = found[key] | takes if key in found else takes
+    return found
 
 
 class Change(NamedTuple):
