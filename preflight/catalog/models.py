@@ -61,7 +61,9 @@ def find_family(name: str) -> Family | None:
     size = r"([0126]-)?\d+[bm]" if re.search(r"\d[._]\d+b", model) else r"\d+[bm]"
     for key in _shortenings(_key(model[:_LONGEST_NAME])):
         for row in _families():
-            if re.fullmatch(row["name"].replace("SIZE", size), key):
+            # Most rows differ in their first letters, which spares compiling them.
+            may_match = row["name"].startswith(("(", key[:2]))
+            if may_match and re.fullmatch(row["name"].replace("SIZE", size), key):
                 is_extended = re.search(r"-(\d+k|1m)\b", _key(model).removeprefix(key))
                 positions = int(row["positions"]) if row["positions"] and not is_extended else None
                 return Family(row["type"], positions, row["chat_format"], _is_trusted(owner, model, row["publisher"]))
