@@ -42,14 +42,15 @@ def facts(_context: click.Context, _parameter: click.Parameter, typed: str) -> l
 
 
 def targets(context: click.Context, parameter: click.Parameter, typed: str) -> list["CompletionItem"]:
-    """A name has hyphens for its spaces, so that it needs no quotes. What starts no name is taken for a file."""
+    """Names are spelt without spaces, so that they need no quotes. What starts no name is taken for a file."""
     from click.shell_completion import CompletionItem
 
     from preflight.catalog.gpus import gpu_names
 
     count = match[0] if (match := re.match(r"\d+x", typed)) else ""
-    specs = (count + name.replace(" ", "-") for name in gpu_names())
-    names = _starting(typed, ["local", "none", *specs])
+    specs = (count + name.replace(" ", "-") for name in gpu_names() if not name.startswith("Apple"))
+    macs = (name.removeprefix("Apple").replace(" ", "") for name in gpu_names() if name.startswith("Apple"))
+    names = _starting(typed, ["local", "none", *specs, *macs])
     return [CompletionItem(name) for name in names] or files(context, parameter, typed)
 
 
