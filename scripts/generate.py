@@ -136,7 +136,9 @@ def machine_schema() -> Json:
 def generated() -> dict[str, str]:
     rules = load_rules()
     schemas = {"settings": settings_schema(rules), "machine": machine_schema()}
-    files = {f"schemas/{name}.json": json.dumps(each, indent=2, sort_keys=True) + "\n" for name, each in schemas.items()}
+    files = {
+        f"schemas/{name}.json": json.dumps(each, indent=2, sort_keys=True) + "\n" for name, each in schemas.items()
+    }
     return {"docs/rules.md": rules_page(rules), **files}
 
 

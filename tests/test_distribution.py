@@ -1,6 +1,7 @@
-"""The project as others get it: a wheel, and a pre-commit hook."""
+"""The project as others get it: a wheel, an action and a hook. scripts/install_matrix.py tries the other ways."""
 
 import os
+import runpy
 import shutil
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from action_steps import run_step
 from helpers import FIXTURES, ROOT, write
 
 SHIPPED = ("preflight", "rules", "pyproject.toml", "README.md", "LICENSE", ".pre-commit-hooks.yaml")
@@ -39,6 +41,17 @@ def test_the_wheel_holds_every_file(checkout):
     (wheel,) = Path("wheels").glob("train_preflight-*.whl")
     held = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
     assert held == {f"preflight_{name}" if name.startswith("rules/") else name for name in sources}
+
+
+def test_as_the_action_installs_it_without_torch(checkout, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    write("repo/.env", "PYTORCH_MPS_HIGH_WATERMARK_RATIO=0.6")
+    done = run_step("Install preflight", source=checkout)
+    assert done.returncode == 0, done.stderr
+    shutil.rmtree(checkout)
+    assert "::error title=preflight (mps-watermark-pair)" in run_step("Check", target="none").stdout
+    matrix = runpy.run_path(str(ROOT / "scripts/install_matrix.py"))
+    matrix["put_to_work"](Path("temp/preflight/bin").absolute(), has_torch=False)
 
 
 def test_the_hook_under_real_pre_commit(checkout):
