@@ -31,7 +31,7 @@ _RULES_HEAD = """\
 
 <!-- Written by `python scripts/generate.py`. -->
 
-There are {rules} rules in {families} families. `preflight explain RULE` prints a rule's page, with examples and sources,
+There are {rules} rules in {families} families. `preflight explain RULE` prints a rule's page, with its examples,
 and `preflight rules FAMILY` lists a family. Both kinds of name go into `--select`, `--ignore` and the
 [settings](settings.md).
 

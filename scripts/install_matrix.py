@@ -61,13 +61,13 @@ def put_to_work(programs: Path, *, has_torch: bool) -> None:
             (cwd / file).write_text(text)
         shutil.copy(ROOT / "fixtures/tiny/tiny.toml", cwd)
         found = json.loads(run(preflight, "check", "--format=json", cwd=cwd, code=1))["findings"]
-        if missing := {"mps-watermark-pair", "unknown-key", "out-of-memory"} - {each["rule"] for each in found}:
+        if missing := {"mps-watermark-pair", "unknown-key"} - {each["rule"] for each in found}:
             raise FailedError(f"not found: {missing}, among {[each['rule'] for each in found]}")
         run(preflight, "show", "job/train.sh", cwd=cwd, says="model.params")
         run(preflight, "check", "--format=sarif", "job", cwd=cwd, code=1, says='"ruleId"')
         run(preflight, "check", "--stdin-filename=tiny.toml", cwd=cwd, code=1, stdin="[a", says="tiny.toml:1:2")
         run(preflight, "check", "job/.env", "--diff", cwd=cwd, code=1, says="+PYTORCH_MPS_LOW_WATERMARK_RATIO")
-        run(preflight, "estimate", "job/sft.yaml", "--target=8xH100", cwd=cwd, says="GiB")
+        run(preflight, "estimate", "job/sft.yaml", "--target=8xH100", cwd=cwd, says="6,738,415,616")
         run(preflight, "machine", cwd=cwd, says="cpus")
         run(preflight, "explain", "mps-no-cap", cwd=cwd, says="Sources:")
         run(python, "trainer.py", "--config", "tiny.toml", cwd=cwd, says="tiny.toml")

@@ -2,13 +2,15 @@
 
 import json
 import os
+import re
 import shlex
 from pathlib import Path
 
 import pytest
+import yaml
 
 from action_steps import run_step
-from helpers import FIXTURES, PREFLIGHT, write
+from helpers import FIXTURES, PREFLIGHT, ROOT, write
 
 
 @pytest.fixture(autouse=True)
@@ -45,3 +47,10 @@ def test_what_cannot_be_done_fails_the_step(inputs, said):
     done = run_step("Check", **inputs)
     assert done.returncode == 2
     assert said in done.stdout + done.stderr
+
+
+def test_the_manuals_example():
+    steps = yaml.safe_load(re.search(r"```yaml\n(.*?)```", (ROOT / "docs/ci.md").read_text(), re.DOTALL)[1])["steps"]
+    Path("repo/my configs").rename("repo/configs")
+    assert "file=configs/a.toml" in run_step("Check", **steps[1]["with"]).stdout
+    assert "batch-in-tokens" in Path("repo/preflight.sarif").read_text()

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from preflight.core.fact import Fact
+from preflight.core.span import Source, Span
 from preflight.engine.gate import Gate
 from preflight.engine.result import Report
 from preflight.engine.workspace import Options
@@ -39,6 +40,9 @@ def _as_launched(context: Context, environ: Mapping[str, str]) -> Context:
     if total is None:
         return context
     if each is not None:
+        if is_torchrun:  # another launcher may show each process only its own GPU
+            stated = Source("<command>", f"{each.key}={each.value}", is_file=False)
+            each = replace(each, span=Span(stated, 0, len(stated.text)))
         nodes = Fact(max(1, total.value // each.value), "measured", key=total.key)
         return context.stating({"parallel.processes": each, "parallel.nodes": nodes})
     # A single task may still start a process for each GPU, as Lightning does.

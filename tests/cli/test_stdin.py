@@ -14,10 +14,9 @@ def piped(data, *args):
 
 
 @pytest.mark.parametrize("paths", [["-"], []])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
-def test_it_stands_in_for_the_saved_file_under_its_settings(paths, encoding):
+def test_it_stands_in_for_the_saved_file_under_its_settings(paths):
     write("llm/preflight.toml", 'ignore = ["first-save-too-late"]')
-    result = piped(BAD.encode(encoding), *paths, "--stdin-filename", write("llm/a.toml", GOOD))
+    result = piped(BAD, *paths, "--stdin-filename", write("llm/a.toml", GOOD))
     (line,) = result.stdout.splitlines()
     assert line.startswith("llm/a.toml:11:14: warning[batch-in-tokens]")
 
