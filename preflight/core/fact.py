@@ -137,7 +137,7 @@ def shared_by_rules(work_out: Callable[P, T]) -> Callable[P, T]:
     @lru_cache(maxsize=8)
     def watched(*args: Any) -> tuple[T, list[Fact[Any]]]:
         with watch_assumptions() as assumed:
-            return work_out(*args), assumed
+            return cast(Callable[..., T], work_out)(*args), assumed
 
     @wraps(work_out)
     def recalled(*args: Any) -> T:
