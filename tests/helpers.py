@@ -48,7 +48,10 @@ def write(name, text):
 
 def cli(*args):
     """The command line, in this process."""
-    return CliRunner().invoke(main, [str(arg) for arg in args], catch_exceptions=False)
+    result = CliRunner().invoke(main, [str(arg) for arg in args], catch_exceptions=False)
+    assert "preflight itself failed" not in result.output
+    assert "a bug in preflight" not in result.output
+    return result
 
 
 def spawn(*args, **env):
@@ -61,7 +64,7 @@ def as_json(verb, *args):
     result = cli(verb, "--format", "json", *args)
     assert result.exit_code in (0, 1), result.output
     answer = json.loads(result.stdout)
-    assert not [f for f in answer.get("findings", ()) if "the rule itself failed" in f["message"]]
+    assert not [f for f in answer.get("findings", ()) if " itself failed" in f["message"]]
     return answer
 
 

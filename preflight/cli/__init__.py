@@ -10,7 +10,8 @@ import click
 from preflight import __version__
 from preflight.cli.output import CANNOT, say
 from preflight.core.errors import PreflightError
-from preflight.report.safe_text import printable
+from preflight.engine.faults import described
+from preflight.report.safe_text import printable_lines
 
 # Each command with its module, which is imported only when the command is asked for.
 _COMMANDS = {
@@ -30,8 +31,13 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except PreflightError as error:
-            say(f"{click.style('preflight:', fg='red', bold=True)} {printable(str(error))}", err=True)
-            ctx.exit(CANNOT)
+            cause = str(error)
+        except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
+            raise
+        except Exception as error:
+            cause = f"a bug in preflight stopped it; please report this: {described(error)}"
+        say(f"{click.style('preflight:', fg='red', bold=True)} {printable_lines(cause)}", err=True)
+        sys.exit(CANNOT)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)

@@ -1,6 +1,7 @@
 """Printing, and exit codes."""
 
 import os
+import sys
 from collections.abc import Callable
 
 import click
@@ -8,7 +9,7 @@ import click
 from preflight.engine.result import Report, Reported
 from preflight.engine.workspace import Options, Workspace
 from preflight.report import text
-from preflight.report.safe_text import one_line
+from preflight.report.safe_text import one_line, printable_lines
 
 GO, STOPPED, CANNOT = 0, 1, 2
 
@@ -61,7 +62,9 @@ def say_for_program(report: Report, form: str, options: Options, *, verbose: boo
 
 
 def say_diff(report: Report, diff: str) -> None:
-    """Only the diff goes to stdout, byte for byte, so that `patch -p0` can take it."""
+    """Only the diff goes to stdout. Off a terminal it is byte for byte, so that `patch -p0` can take it."""
+    if sys.stdout.isatty():
+        diff = printable_lines(diff.replace("\r\n", "^M\n"))
     click.echo(diff.encode(errors="surrogateescape"), nl=False)
     lines = [*text.fixed_text(report, "would fix"), *map(text.notice_text, report.notices), *text.fixable_text(report)]
     say("\n".join([*lines, f"Nothing was written. With --fix: {text.summary(report)}"]), err=True)

@@ -2,9 +2,14 @@
 
 from collections.abc import Iterable
 
+from preflight.core.secrets import hidden
+
 
 class PreflightError(Exception):
     """preflight could not do its job. The message names the file, the place and the cause."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(hidden(message))
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

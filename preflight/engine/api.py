@@ -4,10 +4,12 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 
 from preflight.core.errors import PreflightError
+from preflight.core.secrets import hidden
 from preflight.engine.collect import collect
 from preflight.engine.entry import Entry
+from preflight.engine.faults import INTERNAL_ERROR, OnFault, contained
 from preflight.engine.judge import judge
-from preflight.engine.result import Report
+from preflight.engine.result import Report, Reported
 from preflight.engine.workspace import Options, Workspace
 
 
@@ -42,20 +44,30 @@ def check_paths(paths: Sequence[str], options: Options) -> Report:
 
 def check_in(workspace: Workspace, paths: Sequence[str]) -> Report:
     report, options = Report(), workspace.options
-    for runs in entries(paths, workspace, report.notices):
-        judge(runs, report)
-    if not (report.rules_run or report.findings or options.hook):
+    for runs in entries(paths, workspace, report.notices, report.findings.append):
+        with contained(runs[0].name, report.findings.append):
+            judge(runs, report)
+    report.notices[:] = map(hidden, report.notices)
+    faults = [finding.message for finding in report.findings if finding.rule == INTERNAL_ERROR]
+    if not (report.rules_run or len(report.findings) > len(faults) or options.hook):
         wanted = ", ".join(dict.fromkeys(item.needs for item in report.not_checked))
         cause = f"the selected rules need {wanted}" if wanted else "no selected rule applies to these files"
-        raise PreflightError(f"nothing was checked: {cause}")
+        raise PreflightError("\n".join(faults) or f"nothing was checked: {cause}")
     return report
 
 
-def entries(paths: Sequence[str], workspace: Workspace, notices: list[str]) -> Iterator[list[Entry]]:
-    """The runs of one file at a time."""
+def entries(
+    paths: Sequence[str], workspace: Workspace, notices: list[str], on_fault: OnFault | None = None
+) -> Iterator[list[Entry]]:
+    """The runs of one file at a time. A file on which we fail gets a notice, unless `on_fault` takes the warning."""
     found = False
-    for runs in collect(workspace, paths, notices):
+    faults: list[Reported] = []
+    for runs in collect(workspace, paths, notices, faults.append):
         found = True
         yield runs
+    for fault in faults:
+        on_fault(fault) if on_fault else notices.append(fault.message)
     if not (found or workspace.options.hook):
+        if faults:
+            raise PreflightError("\n".join(fault.message for fault in faults))
         raise PreflightError("\n".join([f"no training config, script or .env file in {', '.join(paths)}", *notices]))

@@ -6,43 +6,55 @@ from pathlib import Path
 
 from preflight.engine.discovery import Candidate, candidates
 from preflight.engine.entry import Entry, make_entry
+from preflight.engine.faults import OnFault, contained
 from preflight.engine.finding_runs import Found, find_runs
 from preflight.engine.workspace import Workspace
 from preflight.sources.errors import UnreadableError
-from preflight.sources.load import format_of
+from preflight.sources.load import format_of, load
 
 _File = tuple[Found, list[Entry]]
 
 
-def collect(workspace: Workspace, paths: Sequence[str], notices: list[str]) -> Iterator[list[Entry]]:
+def collect(workspace: Workspace, paths: Sequence[str], notices: list[str], on_fault: OnFault) -> Iterator[list[Entry]]:
     """Yields the entries of one file at a time."""
     options = workspace.options
     items = candidates(paths)
     # A .env named beside other files is their environment.
     beside = [] if options.hook else [item for item in items if item.named and format_of(item.path) == "env"]
-    env_files = [*(item.path for item in beside), *options.env_files]
     others = [item for item in items if item not in beside]
+    beside = [item for item in beside if _is_readable(item, notices)]
+    env_files = [*(item.path for item in beside), *options.env_files]
     any_run = False
-    files: Iterable[_File] = (
-        (found, _entries(workspace, found)) for found in _found(workspace, others, env_files, notices)
-    )
+    files: Iterable[_File] = _files(workspace, others, env_files, notices, on_fault)
     for found, entries in files if all(item.named for item in others) else _own_runs(list(files)):
         any_run |= format_of(found.item.path) != "env"
         notices += found.notices
         yield entries
     if not any_run:
-        yield from (_entries(workspace, found) for found in _found(workspace, beside, (), notices))
+        yield from (entries for _, entries in _files(workspace, beside, (), notices, on_fault))
 
 
-def _found(
-    workspace: Workspace, items: Sequence[Candidate], env_files: Sequence[str], notices: list[str]
-) -> Iterator[Found]:
+def _is_readable(env_file: Candidate, notices: list[str]) -> bool:
+    try:
+        load(env_file.path)
+    except UnreadableError as error:
+        notices.append(f"{env_file.path} was not checked: {error}")
+        return False
+    return True
+
+
+def _files(
+    workspace: Workspace, items: Sequence[Candidate], env_files: Sequence[str], notices: list[str], on_fault: OnFault
+) -> Iterator[_File]:
     for item in items:
-        try:
-            yield find_runs(workspace, item, env_files)
-        except UnreadableError as error:
-            if item.named and not workspace.options.hook:
-                notices.append(f"{item.path} was not checked: {error}")
+        with contained(item.path, on_fault):
+            try:
+                found = find_runs(workspace, item, env_files)
+            except UnreadableError as error:
+                if item.named and not workspace.options.hook:
+                    notices.append(f"{item.path} was not checked: {error}")
+            else:
+                yield found, _entries(workspace, found)
 
 
 def _own_runs(files: list[_File]) -> list[_File]:

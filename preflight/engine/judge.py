@@ -14,6 +14,7 @@ from preflight.core.overlap import Member, Overlap
 from preflight.core.rule import Rule
 from preflight.core.run import Run
 from preflight.core.script import Script
+from preflight.core.secrets import hidden
 from preflight.core.span import Span
 from preflight.core.trial import Trial
 from preflight.core.units import show, show_count, show_size
@@ -123,13 +124,13 @@ def _describe(rule: Rule, finding: Finding, assumed: list[Fact[Any]], entry: Ent
         first.span,
         rule=rule.name,
         severity=milder(severity, finding.severity or severity),
-        message=finding.message + (" (set in the shell's environment)" if inherited else ""),
+        message=hidden(finding.message) + (" (set in the shell's environment)" if inherited else ""),
         why=rule.summary,
-        help=finding.help,
+        help=hidden(finding.help),
         entry=entry.name,
         run=entry.number,
         related=tuple(related),
-        assumptions=tuple(dict.fromkeys([*assumptions, doubt] if doubt else assumptions)),
+        assumptions=tuple(map(hidden, dict.fromkeys([*assumptions, doubt] if doubt else assumptions))),
         patch=_patch(finding, entry, places),
         strict=bool(entry.settings.strict),
     )
@@ -180,7 +181,7 @@ def _crash(rule: Rule, entry: Entry, error: Exception) -> Reported:
         None,
         rule=rule.name,
         severity="warning",
-        message=f"{CRASHED}: {type(error).__name__}: {error}",
+        message=f"{CRASHED}: {type(error).__name__}: {hidden(str(error))}",
         why="This is a bug in the rule, not in the run. What the rule looks for was not checked.",
         help=f"report it to the rule's authors; --ignore {rule.name} switches it off meanwhile",
         strict=bool(entry.settings.strict),

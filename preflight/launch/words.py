@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from preflight.core.lazy import dataclass
+from preflight.core.secrets import note_text
 from preflight.core.span import Source, Span
 
 # Stands in the text for a part that is unknown. It is a private-use character, so it parses as part of a word.
@@ -108,6 +109,7 @@ def command_line(argv: Iterable[str]) -> list[Word]:
     """The words of a command that a shell has already expanded."""
     argv = list(argv)
     source = Source("<command>", shlex.join(argv), is_file=False)
+    note_text(source.text)
     words, start = [], 0
     for text in argv:
         end = start + len(shlex.quote(text))

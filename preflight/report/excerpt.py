@@ -2,10 +2,11 @@
 
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 
 from click import style
 
-from preflight.core.span import Span
+from preflight.core.span import Source, Span
 from preflight.engine.result import Place
 from preflight.report.safe_text import printable, without_secrets
 
@@ -31,13 +32,18 @@ def excerpt(places: Sequence[Place], colour: str, gutter: int) -> list[str]:
 
 def _window(span: Span) -> tuple[str, int, int]:
     """The line, cut to the part around the span, with the span's offset and width on the screen."""
-    line = printable(without_secrets(span.source.line(span.line)))
+    line = _safe_line(span.source, span.line)
     start = span.column - 1
     if start > _WIDEST - 30:
         line, start = "..." + line[start - 40 :], 43
     if len(line) > _WIDEST:
         line = line[:_WIDEST] + "..."
     return line, _columns(line[:start]), max(1, _columns(line[start : start + span.end - span.start]))
+
+
+@lru_cache(maxsize=4)  # a minified file is one line, which every finding shows
+def _safe_line(source: Source, number: int) -> str:
+    return printable(without_secrets(source.line(number)))
 
 
 def _columns(text: str) -> int:

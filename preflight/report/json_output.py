@@ -9,6 +9,7 @@ from typing import Any
 from preflight.core.budget import Budget, Demand, Disk, Range
 from preflight.core.fact import Fact
 from preflight.core.rule import Rule
+from preflight.core.secrets import hidden
 from preflight.core.trial import Trial
 from preflight.engine.entry import Entry
 from preflight.engine.overlaps import overlapping
@@ -19,10 +20,19 @@ from preflight.report.facts import facts_of
 Json = dict[str, Any]
 
 VERSION = 1
+_OUR_OWN_WORDS = ("rule", "severity", "origin", "dialect", "verdict", "page")  # which a weak password may be among
 
 
 def dumps(fields: Json) -> str:
-    return json.dumps({"version": VERSION, **fields}, indent=2)
+    return json.dumps({"version": VERSION, **_without_secrets(fields)}, indent=2)
+
+
+def _without_secrets(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: item if key in _OUR_OWN_WORDS else _without_secrets(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_without_secrets(item) for item in value]
+    return hidden(value) if isinstance(value, str) else value
 
 
 def _place(place: Place) -> Json:

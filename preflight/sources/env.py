@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from preflight.core.document import Computed, Document, Node, Problem, Repeat
 from preflight.core.lazy import regex
+from preflight.core.secrets import note_variable
 from preflight.core.span import Source, Span
 from preflight.sources.errors import MOST_REPEATS
 
@@ -36,6 +37,7 @@ def parse_env(source: Source, inherited: Mapping[str, str]) -> Document:
         if name is None:
             if not _HARMLESS.fullmatch(line.text):
                 problems.append(Problem("expected NAME=value", line, fatal=False))
+                note_variable("", line.text)  # a token that was pasted without its name
             continue
         start = name.end()
         is_shell = _SHELL_LINE.fullmatch(line.text)
@@ -58,6 +60,7 @@ def parse_env(source: Source, inherited: Mapping[str, str]) -> Document:
         nodes[name[1]] = node
         if isinstance(value, str):
             known[name[1]] = value
+            note_variable(name[1], value)
         else:
             known.pop(name[1], None)
     return Document(source, "env", Node(nodes, Span(source, 0, len(text))), tuple(problems), tuple(repeats))

@@ -13,6 +13,7 @@ from pathlib import Path
 from preflight.core.document import Document, Liberty, Node, Problem
 from preflight.core.errors import PreflightError
 from preflight.core.lazy import regex
+from preflight.core.secrets import note_text
 from preflight.core.span import Source, Span
 from preflight.sources.env import parse_env
 from preflight.sources.errors import MAX_BYTES, ParseError, UnreadableError, too_deep
@@ -54,6 +55,8 @@ def load(path: str | Path, format: str | None = None, variables: Mapping[str, st
     if format is None:
         raise UnreadableError("it is not a TOML, YAML, JSON or .env file, nor a shell script")
     text, has_mark = _read_text(path)
+    if format != "python":
+        note_text(text)
     document = parse(Source(os.fspath(path), text), format, variables)
     if has_mark:
         return replace(document, liberties=(Liberty("byte order mark", document.source.point(0)), *document.liberties))

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from preflight.core.errors import PreflightError
 from preflight.core.lazy import dataclass
+from preflight.core.secrets import without_secrets
 from preflight.engine.fixing.splice import Splice, spliced
 from preflight.sources.load import encoding_of
 
@@ -22,9 +23,14 @@ class Change:
     new: bytes
 
     def diff(self) -> str:
+        """With as many lines of context as hold no credential. One on a changed line is starred out."""
         name = os.path.relpath(self.path)
         old, new = (_lines(data.decode(encoding_of(data)[1])) for data in (self.old, self.new))
-        lines = unified_diff(old, new, name, name)
+        for context in (3, 2, 1, 0):
+            plain = list(unified_diff(old, new, name, name, n=context))
+            lines = [line[:1] + without_secrets(line[1:]) for line in plain]
+            if not any(line[0] == " " and line != safe for line, safe in zip(plain, lines, strict=True)):
+                break
         return "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
 
 

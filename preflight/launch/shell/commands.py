@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from preflight.core.lazy import regex
 from preflight.core.script import Command
+from preflight.core.secrets import note_text
 from preflight.launch.shell.assignment import DECLARING, assign, declare, is_assignment
 from preflight.launch.shell.builtins import BUILTINS
 from preflight.launch.shell.conditions import test
@@ -62,6 +63,7 @@ def _record(shell: "Shell", command: Simple, assignments: Sequence[RawWord], wor
             (re.split(r"\W", text[raw.start : raw.end], maxsplit=1)[0], shell.place(raw)) for raw in assignments
         )
         texts, places = tuple(word.shown for word in words), tuple(word.span for word in words)
+        note_text(" ".join(texts))
         shell.trace.commands[place] = Command(place, texts, places, assigned, shell.state.context.shell)
 
 

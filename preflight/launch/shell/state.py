@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import field, replace
 
 from preflight.core.lazy import dataclass
+from preflight.core.secrets import note_variable
 from preflight.core.span import Span
 from preflight.launch.context import Context, Launch
 from preflight.launch.words import UNKNOWN, Piece, Word
@@ -47,6 +48,7 @@ class State:
         return None if word is None else Variable({"0": word}, exported=True)
 
     def assign(self, name: str, word: Word, key: str = "0") -> None:
+        note_variable(name, word.shown)
         old = self.find(name, word.span) or Variable({})
         self.variables[name] = replace(old, items={**old.items, key: word}, exported=old.exported or self.exports_all)
 

@@ -1,0 +1,124 @@
+"""Credentials are noted where they are read, and starred out of all that is said, wherever they have got to.
+
+Facts keep their true values, so hiding one never changes a finding. Stars keep the length, so columns still hold.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
+
+_NAME = (
+    r"(?:token|secret|passw(?:or)?d|passphrase|(?:api|access|private)[-_]?key|[-_](?:key|pass|pwd|pat|auth)"
+    r"|credentials?|webhook(?:_url)?)(?:_?\d{1,2})?"
+)
+_VALUE = r"""(?:"([^"\r\n]+)"|'([^'\r\n]+)'|["']?([^\s"',;}=][^\s"',;}]*))"""
+_ASSIGNED = re.compile(rf"""(?i)({_NAME})["']?\]?[ \t]*(?::?=|:-?|(?<=["']),)[ \t]*{_VALUE}""")
+_PASSED = re.compile(
+    rf"""(?i)((?:--[\w-]{{0,40}}|_\w{{0,20}}|(?=_)){_NAME}|\bbearer|authorization: ?(?:basic|token)"""
+    rf"""|\b(?:wandb|swanlab) login(?: --\w{{1,20}})?|\blogin [^\r\n]{{0,80}}?-[pk])[ \t]+(?![=:-]){_VALUE}"""
+)
+_SHAPES = re.compile(
+    r"(?<![A-Za-z0-9])((?:hf_|gh[pousr]_|AKIA|ASIA)(?=[a-z]{0,40}[A-Z\d])[A-Za-z0-9]{16,}"
+    r"|(?:github_pat_|glpat-|xox[abp]-|wandb_v1_|AIza|sk-(?:ant-|proj-)|sk-(?=[^\W_]{16})|eyJ(?=[^\W_]{16}))[\w.-]{16,})"
+    r"|://[^\s/:@]{0,200}:([^\s/@]{1,200})@|://([\w-]{20,200})@|[?&](?:[\w-]{0,20}[Ss]ig(?:nature)?|key)=([^\s&'\"]+)"
+)
+_SECRET_VARIABLE = re.compile(rf"(?i){_NAME}$|secret|passw")
+# Training has tokens and keys of its own.
+_OF_TRAINING = re.compile(r"(?i)(?:\b|_)(?:[be]o[sdt]|pad|unk|sep|cls|mask|stop|per|max|special|image|start|end)_$")
+_WEAK_NAME = re.compile(r"token|(?:--[\w-]*|_\w*)?(?<!api)(?<!access)(?<!private)(?<!secret)[-_](?:key|pass|token)")
+_NO_CREDENTIAL = re.compile(r"(?is)[$<{`].*|(?:~|\.{0,2})/[\w./-]*|[-+]?[\d.e_-]{1,9}|true|false|null|none")
+_RANDOM = re.compile(r"(?=.*[a-z]\d)(?=.*\d[A-Z])(?=.*[A-Z][a-z])(?=.*[^\W_]{18})(?![/.])[\w+/=.-]{20,4096}")
+_HINTS = ("token", "secret", "pass", "key", "cred", "auth", "login", "bearer", "_pat", "pwd", "webhook", "://")
+_SHORTEST = 6  # a shorter value is hidden only beside its name, or common words would vanish
+_TELLING = 12  # so much of the start of a credential is hidden too, since messages cut long values short
+
+_noted: ContextVar[dict[str, set[str]] | None] = ContextVar("secrets", default=None)  # by their first characters
+
+
+def start_noting(environ: Mapping[str, str]) -> None:
+    """Begin a check, with the credentials that it inherits."""
+    _noted.set({})
+    for name, value in environ.items():
+        note_variable(name, value)
+
+
+def note_variable(name: str, value: str) -> None:
+    if len(value) < _SHORTEST:
+        return
+    for start, end in _shaped(value):
+        _note(value[start:end])
+    named = _SECRET_VARIABLE.search(name)
+    if (named and not _is_harmless(name[: named.start()], named[0], value)) or _RANDOM.fullmatch(value[:200]):
+        _note(value)
+
+
+def note_text(text: str) -> None:
+    """The credentials that a file or a command states beside their names."""
+    lowered = text.lower()
+    if any(hint in lowered for hint in _HINTS):
+        for start, end in (*_named(text, surely=True), *_shaped(text)):
+            _note(text[start:end])
+
+
+def hidden(text: str) -> str:
+    """Any text, without the credentials that were noted and those that are known by their shape."""
+    return _starred(text, [*_shaped(text), *_known(text)])
+
+
+def without_secrets(line: str) -> str:
+    """A line of a user's file, in which a name also gives a credential away."""
+    return _starred(line, [*_shaped(line), *_known(line), *_named(line, surely=False)])
+
+
+def _note(value: str) -> None:
+    if (noted := _noted.get()) is not None:
+        for part in value.lower().splitlines():  # a private key has several lines
+            if len(part) >= _SHORTEST:
+                noted.setdefault(part[:_SHORTEST], set()).add(part)
+
+
+def _is_harmless(before: str, name: str, value: str, *, surely: bool = True) -> bool:
+    """Under a name such as `prompt_key`, a plain word is more likely a column than a credential."""
+    is_word = surely and _WEAK_NAME.fullmatch(name) and re.fullmatch(r"[A-Za-z_./ -]{1,30}", value)
+    return bool(is_word or _NO_CREDENTIAL.fullmatch(value) or _OF_TRAINING.search(before[-10:]))
+
+
+def _named(text: str, *, surely: bool) -> Iterator[tuple[int, int]]:
+    for pattern in (_ASSIGNED, _PASSED):
+        for match in pattern.finditer(text):
+            before, value = text[max(0, match.start() - 10) : match.start()], match.lastindex or 0
+            if not _is_harmless(before, match[1], match[value], surely=surely):
+                yield match.span(value)
+
+
+def _shaped(text: str) -> Iterator[tuple[int, int]]:
+    return (match.span(match.lastindex or 0) for match in _SHAPES.finditer(text))
+
+
+def _known(text: str) -> Iterator[tuple[int, int]]:
+    if not (noted := _noted.get()):
+        return
+    lowered = text.replace("\u0130", "i").lower()  # the one letter that grows
+    at = 0
+    while at <= len(text) - _SHORTEST:
+        found = (_shared(value, lowered, at) for value in noted.get(lowered[at : at + _SHORTEST], ()))
+        if length := max(found, default=0):
+            yield at, at + length
+        at += length or 1
+
+
+def _shared(value: str, text: str, at: int) -> int:
+    """How much of the credential stands there, if it is enough to tell."""
+    if not text.startswith(value[:_TELLING], at):
+        return 0
+    pairs = zip(value, text[at : at + len(value)], strict=False)
+    return next((index for index, (one, other) in enumerate(pairs) if one != other), min(len(value), len(text) - at))
+
+
+def _starred(text: str, stretches: list[tuple[int, int]]) -> str:
+    parts, done = [], 0
+    for start, end in sorted(stretches):
+        if end > done:
+            parts += [text[done:start], "*" * (end - max(start, done))]
+            done = end
+    return "".join(parts) + text[done:]

@@ -1,0 +1,126 @@
+"""No credential reaches any output, by whatever way it came."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import preflight
+from helpers import cli, facts, write
+from preflight.cli import checking
+from preflight.core.secrets import hidden, note_text, start_noting, without_secrets
+
+SECRET = "c0ffee5eed1234abcd5678ef90c0ffee5eed1234"
+TRAINER = "python train.py --learning_rate 0.5 --per_device_train_batch_size 4 --num_train_epochs 1"
+USES = (
+    f"{TRAINER} --model_name_or_path org/$V --output_dir /out/$V --deepspeed $V.json --warmup_steps $V --optim $V\n"
+    "bash $V.sh\nCUDA_VISIBLE_DEVICES=$V NCCL_DEBUG=$V PYTORCH_CUDA_ALLOC_CONF=$V " + TRAINER
+)
+FORMATS = next(option.type.choices for option in checking.check.params if option.name == "output")
+WAYS = {
+    "the environment": ({"a.sh": f"V=$INHERITED_TOKEN\n{USES}"}, "a.sh"),
+    "an export": ({"a.sh": f"export WANDB_API_KEY={SECRET}; V=$WANDB_API_KEY; {USES}"}, "a.sh"),
+    "a default": ({"a.sh": f"V=${{HF_TOKEN:-{SECRET}}}; {USES}"}, "a.sh"),
+    "a name given later": ({"a.sh": f"V={SECRET}; export HF_TOKEN=$V; {USES}"}, "a.sh"),
+    "a flag": ({"a.sh": f"V={SECRET}; {USES} --hub_token $V"}, "a.sh"),
+    "a login": ({"a.sh": f"V={SECRET}; wandb login $V; {USES}"}, "a.sh"),
+    "a part of it": ({"a.sh": f"MY_SECRET={SECRET}; V=${{MY_SECRET:0:16}}; V=${{V^^}}; {USES}"}, "a.sh"),
+    "a sourced .env": ({"a.sh": f". ./.env\nV=$DB_PASSWORD\n{USES}", ".env": f"DB_PASSWORD='{SECRET}'"}, "a.sh"),
+    "a .env beside": ({"a.sh": USES, "a.env": f"HF_TOKEN={SECRET}\nV=$HF_TOKEN\nNCCL_DEBUG=$V"}, "a.sh a.env"),
+    "an interpolation": (
+        {"a.yaml": "model_name_or_path: ${oc.env:INHERITED_TOKEN}\nlearning_rate: 0.5\nmax_steps: 9\nbatch_size: 4"},
+        "a.yaml",
+    ),
+    "a repeated key": ({"a.yaml": f"lr: 0.5\nepochs: 3\nhub_token: {SECRET}\nhub_token: x{SECRET}"}, "a.yaml"),
+    "a repeated variable": ({"a.env": f"HF_TOKEN={SECRET}\nHF_TOKEN=x{SECRET}\nNCCL_DEBUG=loud"}, "a.env"),
+    "a URL": ({"a.sh": f"V=https://me:{SECRET}@example.org/a; {USES}"}, "a.sh"),
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_no_command_prints_it(way, monkeypatch):
+    files, paths = WAYS[way]
+    if "INHERITED" in str(files):
+        monkeypatch.setenv("INHERITED_TOKEN", SECRET)
+    for name, text in files.items():
+        write(name, text)
+    commands = [*(f"check -v --format {format}" for format in FORMATS), "check --diff --unsafe-fixes"]
+    commands += [f"{verb} --format {format}" for verb in ("show", "estimate") for format in ("text", "json")]
+    said = "".join(cli(*command.split(), *paths.split()).output for command in commands)
+    report = preflight.check(*paths.split())
+    said += str([(each.message, each.help, each.assumptions) for each in report.findings]) + str(report.notices)
+    assert "*" * 12 in said
+    assert SECRET[:12] not in said.lower()
+
+
+def test_the_gate_hides_what_is_in_its_command():
+    write("train.py", "")
+    command = [*TRAINER.split(), "--hub_token", SECRET, "--model_name_or_path", f"org/{SECRET}", "--max_steps", "0.5"]
+    said = cli("run", "--no-dry-run", "--target", "1xH100", "--", *command).output
+    assert "Not launched" in said
+    assert SECRET[:12] not in said
+
+
+def test_machine_prints_no_variable(monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", SECRET)
+    assert SECRET[:12] not in cli("machine").output + cli("machine", "--format", "json").output
+
+
+def test_a_diff_leaves_out_a_neighbours_secret_and_still_applies():
+    config = write("a.json", f'{{\n"hub_token": "{SECRET}",\n"lr": 1e-3,\n"epochs": 3,\n}}\n')
+    diff = cli("check", config, "--target", "none", "--diff").stdout
+    assert SECRET not in diff
+    subprocess.run(["patch", "-p0"], input=diff.encode(), check=True, capture_output=True)
+    assert Path(config).read_text() == f'{{\n"hub_token": "{SECRET}",\n"lr": 1e-3,\n"epochs": 3\n}}\n'
+
+
+def test_a_token_that_was_pasted_without_its_name():
+    said = cli("check", write("a.env", "wJalrXUtn3EMI7K7MDENG4bPx/RfiCY+9zQ\n"), "--target", "none").output
+    assert "a.env:1:1" in said
+    assert "wJalr" not in said
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'os.environ["HF_TOKEN"] = "hunter2"',
+        'os.environ.setdefault("WANDB_API_KEY", "hunter2")',
+        'PASSWORD="my hunter2"',
+        "curl -H 'Authorization: Bearer hunter2'",
+        "docker login -u me -p hunter2",
+        "python a.py --api-key hunter2",
+        "https://example.org/a?X-Amz-Signature=hunter2&b=1",
+        "X=hf_hunter2hunter2hunter2",
+    ],
+)
+def test_a_line_that_holds_one(line):
+    assert "hunter2" not in without_secrets(line)
+    assert len(without_secrets(line)) == len(line)
+
+
+def test_the_tokens_and_keys_of_training_are_no_secrets():
+    start_noting({"HF_TOKEN_PATH": "/home/me/token", "GOOGLE_APPLICATION_CREDENTIALS": "/home/me/a.json"})
+    text = (
+        "pad_token: <|endoftext|>\nper_token: true\nmax_tokens: 131072\nhub_token: $HF_TOKEN\nhf_model_name_or_path: a"
+    )
+    note_text(text + "\nprompt_key: question\n--input_key context_messages")
+    assert without_secrets(text) == text
+    assert hidden(plain := "question context_messages /home/me/a.json") == plain
+
+
+def test_hiding_a_value_does_not_change_what_is_read():
+    script = write("a.sh", f"PASSWORD=1000000000\n{TRAINER} --max_steps $PASSWORD")
+    assert facts(script)["schedule.steps"] == 10**9
+
+
+@pytest.mark.parametrize("verb", ["check -v", "show", "estimate"])
+def test_no_value_or_name_drives_the_terminal(verb, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    bad = "\\e]0;x\\a\\n::error::x\\u202e"
+    text = (
+        f'model_name_or_path: "{bad}"\noutput_dir: "{bad}"\noptim: "{bad}"\n"{bad}": 1\nlearning_rate: 0.5\nbf16: true'
+    )
+    said = cli(
+        *verb.split(), write("a\x1b]0;\n::b.yaml", text), "--target", "1xH100", "--set", "model.params=1e9"
+    ).output
+    assert not [each for each in ("\x1b]", "\a", "\n::", "\u202e") if each in said]
