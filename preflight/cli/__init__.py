@@ -10,6 +10,7 @@ import click
 from preflight import __version__
 from preflight.cli.output import CANNOT, say
 from preflight.core.errors import PreflightError
+from preflight.core.secrets import forget_secrets
 from preflight.engine.faults import described
 from preflight.report.safe_text import printable_lines
 
@@ -28,6 +29,7 @@ _COMMANDS = {
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        forget_secrets()
         try:
             return super().invoke(ctx)
         except PreflightError as error:

@@ -77,7 +77,7 @@ class Repeat:
 class Liberty:
     """Something that we read, and that a stricter loader refuses."""
 
-    kind: Literal["byte order mark", "comment", "second document", "tag"]
+    kind: Literal["byte order mark", "wide encoding", "byte that is not UTF-8", "comment", "second document", "tag"]
     span: Span
 
 

@@ -22,6 +22,7 @@ class Script:
     runs: tuple[Span, ...]  # the commands that lead to a training run
     unset: tuple[tuple[str, Span], ...]  # the uses, without a default, of variables that nothing sets
     abandoned: tuple[Span, ...]  # the runs that are still in the background when their batch job ends
+    env_files: tuple[Source, ...] = ()  # those that it sources
 
     def trains_at(self, command: Command) -> bool:
         return any(run.holds(command.span) for run in self.runs)

@@ -35,9 +35,12 @@ _TELLING = 12  # so much of the start of a credential is hidden too, since messa
 _noted: ContextVar[dict[str, set[str]] | None] = ContextVar("secrets", default=None)  # by their first characters
 
 
-def start_noting(environ: Mapping[str, str]) -> None:
-    """Begin a check, with the credentials that it inherits."""
-    _noted.set({})
+def forget_secrets() -> None:
+    """At the start of a command or a call, so that an earlier one has no bearing on it."""
+    _noted.set(None)
+
+
+def note_environment(environ: Mapping[str, str]) -> None:
     for name, value in environ.items():
         note_variable(name, value)
 
@@ -71,10 +74,11 @@ def without_secrets(line: str) -> str:
 
 
 def _note(value: str) -> None:
-    if (noted := _noted.get()) is not None:
-        for part in value.lower().splitlines():  # a private key has several lines
-            if len(part) >= _SHORTEST:
-                noted.setdefault(part[:_SHORTEST], set()).add(part)
+    if (noted := _noted.get()) is None:
+        _noted.set(noted := {})
+    for part in value.lower().splitlines():  # a private key has several lines
+        if len(part) >= _SHORTEST:
+            noted.setdefault(part[:_SHORTEST], set()).add(part)
 
 
 def _is_harmless(before: str, name: str, value: str, *, surely: bool = True) -> bool:

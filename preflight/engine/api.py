@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 
 from preflight.core.errors import PreflightError
-from preflight.core.secrets import hidden
+from preflight.core.secrets import forget_secrets, hidden
 from preflight.engine.collect import collect
 from preflight.engine.entry import Entry
 from preflight.engine.faults import INTERNAL_ERROR, OnFault, contained
@@ -28,6 +28,7 @@ def check(
     With `this_process`, a trainer checks itself, as `preflight run --no-dry-run` would have: its own command line,
     environment and packages, on this host. One path may then name a config that the command line does not.
     """
+    forget_secrets()
     options = Options(target=target, facts=facts or {}, select=select, ignore=ignore)
     if this_process:
         from preflight.engine.own_process import check_own_process

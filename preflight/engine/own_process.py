@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from preflight.core.fact import Fact
+from preflight.core.secrets import hidden
 from preflight.core.span import Source, Span
 from preflight.engine.gate import Gate
 from preflight.engine.result import Report
@@ -21,6 +22,7 @@ _SIZES_A_NODE = ("LOCAL_WORLD_SIZE", "LOCAL_SIZE")  # of torchrun, and of deepsp
 def check_own_process(options: Options, config: str | None) -> Report:
     gate = _Started(replace(options, python=sys.executable), [sys.executable, *sys.orig_argv[1:]], config)
     gate.check()
+    gate.report.notices[:] = map(hidden, gate.report.notices)
     return gate.report
 
 

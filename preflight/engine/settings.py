@@ -10,6 +10,9 @@ from preflight.core.fact import Fact
 from preflight.core.finding import Severity
 from preflight.core.lazy import dataclass
 from preflight.core.rule import Rule
+from preflight.sources.encoding import decoded
+
+_OUR_TABLE = re.compile(r"(?m)^[ \t]*(?:\[{1,2}[ \t]*)?tool\.preflight\b(?!-)")
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,7 @@ def find_settings_file(folder: Path) -> Path | None:
             return own
         with suppress(OSError):
             shared = level / "pyproject.toml"
-            if shared.is_file() and re.search(rb"(?m)^\s*\[{0,2}\s*tool\.preflight\b(?!-)", shared.read_bytes()):
+            if shared.is_file() and _OUR_TABLE.search(decoded(shared.read_bytes())):
                 return shared
     return None
 

@@ -14,7 +14,7 @@ from preflight.core.rule import Rule
 from preflight.engine.given_facts import check_fact_name, given_fact
 from preflight.engine.registry import expand, load_rules
 from preflight.engine.settings import Project, Settings
-from preflight.sources.validate import Schema, load_own, validate
+from preflight.sources.validate import Schema, as_meant, load_own, validate
 
 
 class Table(Schema):
@@ -41,6 +41,7 @@ def read_project(path: Path) -> Project:
     root = document.find("tool.preflight") or document.root
     if path.name == "pyproject.toml" and root is document.root:
         raise PreflightError(f"{document.source.name}: it has no [tool.preflight] table")
+    root = as_meant(SettingsFile, root)
     stated = validate(SettingsFile, root)
     folder = path.parent
     rules = load_rules([folder / plugin for plugin in stated.plugins])

@@ -12,7 +12,7 @@ from preflight.core.fact import Fact
 from preflight.core.lazy import dataclass
 from preflight.core.machine import Machine, Packages, package_name
 from preflight.core.rule import Rule
-from preflight.core.secrets import start_noting
+from preflight.core.secrets import note_environment
 from preflight.engine.given_facts import PACKAGE, given_fact
 from preflight.engine.registry import expand, load_rules
 from preflight.engine.settings import Project, Settings, find_settings_file
@@ -42,7 +42,7 @@ class Workspace:
             raise PreflightError("--target is empty")
         self.options = options
         self.environ = dict(os.environ)
-        start_noting(self.environ)
+        note_environment(self.environ)
         self._settings_files: dict[Path, Path | None] = {}
         self._projects: dict[Path | None, Project] = {}
         self._machines: dict[tuple[str, Path], Machine] = {}

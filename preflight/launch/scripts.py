@@ -12,7 +12,9 @@ from preflight.sources.load import format_of, load
 
 
 def text_of(document: Document) -> Word:
-    return Word.of(document.source.text, document.root.span)
+    """Lines that end in a carriage return alone are read as they were meant."""
+    text = document.source.text
+    return Word.of(text if "\n" in text else text.replace("\r", "\n"), document.root.span)
 
 
 def open_script(name: Word, context: Context, trace: Trace) -> tuple[Word, Context]:

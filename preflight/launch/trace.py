@@ -54,4 +54,5 @@ class Trace:
             tuple({command: None for context in runs for command in context.commands}),
             tuple((name, place) for place, name in self.unset.items()),
             tuple(dict.fromkeys(self.abandoned)),
+            tuple(document.source for document in self.read.values() if document.format == "env"),
         )

@@ -1,6 +1,5 @@
 """From a path to a document."""
 
-import codecs
 import os
 import stat
 from collections.abc import Iterator, Mapping
@@ -15,14 +14,14 @@ from preflight.core.errors import PreflightError
 from preflight.core.lazy import regex
 from preflight.core.secrets import note_text
 from preflight.core.span import Source, Span
+from preflight.sources.causes import hidden_cause
+from preflight.sources.encoding import decoded, encoding_of
 from preflight.sources.env import parse_env
 from preflight.sources.errors import MAX_BYTES, ParseError, UnreadableError, too_deep
 
 _FORMATS = {".toml": "toml", ".yaml": "yaml", ".yml": "yaml", ".json": "json", ".jsonc": "json", ".env": "env"}
 _SCRIPT_ENDINGS = (".sh", ".bash", ".zsh", ".sbatch", ".slurm", ".slrm", ".pbs")
-_SHEBANG = regex(rb"#![^\n]*\b(ba|z|da|k)?sh\b")
-_INVISIBLE = {"\u00a0": "a no-break space", "\u200b": "a zero-width space"}
-_BOMS = ((codecs.BOM_UTF8, "utf-8"), (codecs.BOM_UTF16_LE, "utf-16-le"), (codecs.BOM_UTF16_BE, "utf-16-be"))
+_SHEBANG = regex(r"#![^\n]*\b(ba|z|da|k)?sh\b")
 
 _drafts: ContextVar[Mapping[str, bytes] | None] = ContextVar("drafts", default=None)
 
@@ -44,7 +43,7 @@ def is_script(path: str | Path) -> bool:
         if not os.path.isfile(path):
             return False
         with open(path, "rb") as file:
-            return bool(_SHEBANG.match(file.read(200).removeprefix(codecs.BOM_UTF8)))
+            return bool(_SHEBANG.match(decoded(file.read(200))))
     except OSError:
         return False
 
@@ -54,12 +53,14 @@ def load(path: str | Path, format: str | None = None, variables: Mapping[str, st
     format = format or format_of(path)
     if format is None:
         raise UnreadableError("it is not a TOML, YAML, JSON or .env file, nor a shell script")
-    text, has_mark = _read_text(path)
+    data = _read(path)
+    if "\0" in (text := decoded(data)):
+        raise UnreadableError("it is not text")
     if format != "python":
         note_text(text)
     document = parse(Source(os.fspath(path), text), format, variables)
-    if has_mark:
-        return replace(document, liberties=(Liberty("byte order mark", document.source.point(0)), *document.liberties))
+    if liberties := tuple(_liberties_of(data, document.source)):
+        return replace(document, liberties=(*liberties, *document.liberties))
     return document
 
 
@@ -71,11 +72,6 @@ def drafted(drafts: Mapping[str, bytes]) -> Iterator[None]:
         yield
     finally:
         _drafts.reset(token)
-
-
-def encoding_of(data: bytes) -> tuple[bytes, str]:
-    """The byte order mark, if there is one, and the encoding of the rest."""
-    return next(((mark, name) for mark, name in _BOMS if data.startswith(mark)), (b"", "utf-8"))
 
 
 def load_required(path: str | Path, format: str | None = None, variables: Mapping[str, str] | None = None) -> Document:
@@ -98,7 +94,7 @@ def parse(source: Source, format: str, variables: Mapping[str, str] | None = Non
         return document
     except ParseError as error:
         place = source.point(error.offset)
-        problem = Problem(error.message + _invisible_cause(place), place)
+        problem = Problem(error.message + hidden_cause(place, format), place)
         return Document(source, format, Node({}, Span(source, 0, 0)), (problem,))
     except RecursionError:
         raise too_deep() from None
@@ -106,17 +102,7 @@ def parse(source: Source, format: str, variables: Mapping[str, str] | None = Non
         raise UnreadableError("it holds a number too long to read") from error
 
 
-def _invisible_cause(place: Span) -> str:
-    """Text pasted from a web page holds characters that no excerpt shows. YAML notices them a line late."""
-    for number in range(place.line, max(0, place.line - 2), -1):
-        for character, name in _INVISIBLE.items():
-            if character in place.source.line(number):
-                return f" (line {number} holds {name})"
-    return ""
-
-
-def _read_text(path: str | Path) -> tuple[str, bool]:
-    """With whether a byte order mark came before it."""
+def _read(path: str | Path) -> bytes:
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):  # opening a FIFO would hang
             raise UnreadableError("it is not a regular file")
@@ -124,12 +110,24 @@ def _read_text(path: str | Path) -> tuple[str, bool]:
             data = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise UnreadableError((error.strerror or str(error)).lower()) from error
+    except ValueError:  # a null character or half a surrogate pair
+        raise UnreadableError("no file can have that name") from None
     if len(data) > MAX_BYTES:
         raise UnreadableError(f"it is larger than {MAX_BYTES // 2**20} MiB")
     if drafts := _drafts.get():
         data = drafts.get(os.path.realpath(path), data)
+    return data
+
+
+def _liberties_of(data: bytes, source: Source) -> Iterator[Liberty]:
     mark, encoding = encoding_of(data)
-    text = data.removeprefix(mark).decode(encoding, errors="replace")
-    if "\0" in text:
-        raise UnreadableError("it is not text")
-    return text, bool(mark)
+    if encoding != "utf-8":
+        yield Liberty("wide encoding", source.point(0))
+        return
+    if mark:
+        yield Liberty("byte order mark", source.point(0))
+    if "\N{REPLACEMENT CHARACTER}" in source.text:
+        try:
+            data[len(mark) :].decode()
+        except UnicodeDecodeError as error:
+            yield Liberty("byte that is not UTF-8", source.point(len(decoded(data[: len(mark) + error.start]))))

@@ -1,5 +1,7 @@
 """Validates the files that users write for preflight itself, and says where they are wrong."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -7,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from preflight.core.document import Document, Node
 from preflight.core.errors import PreflightError, did_you_mean
+from preflight.core.tree import put
 from preflight.sources.load import load_required
 
 
@@ -16,6 +19,12 @@ class Schema(BaseModel):
 
 S = TypeVar("S", bound=Schema)
 
+_MEANINGS: dict[str, Callable[[str], object]] = {
+    "int_type": lambda text: int(text) if text.isdecimal() and len(text) < 19 else text,
+    "bool_type": lambda text: {"true": True, "false": False}.get(text, text),
+    "literal_error": str,
+}
+
 
 def load_own(path: str | Path, format: str = "toml") -> Document:
     document = load_required(path, format)
@@ -24,7 +33,20 @@ def load_own(path: str | Path, format: str = "toml") -> Document:
     return document
 
 
+def as_meant(schema: type[Schema], node: Node) -> Node:
+    """With quoted numbers and truth values unquoted, and choices in lower case, where the schema wants them so."""
+    try:
+        schema.model_validate(node.plain())
+    except ValidationError as error:
+        for fault in error.errors():
+            if (found := node.at(*fault["loc"])) and isinstance(found.value, str) and fault["type"] in _MEANINGS:
+                meant = _MEANINGS[fault["type"]](found.value.strip().lower())
+                node = put(node, tuple(map(str, fault["loc"])), replace(found, value=meant))
+    return node
+
+
 def validate(schema: type[S], node: Node) -> S:
+    node = as_meant(schema, node)
     try:
         return schema.model_validate(node.plain())
     except ValidationError as error:

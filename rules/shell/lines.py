@@ -3,7 +3,7 @@
 import re
 from itertools import pairwise
 
-from preflight import Finding, Findings, Machine, Script, rule
+from preflight import Finding, Findings, Script, rule
 from preflight.core.fix import Fix, ReplaceText
 from preflight.core.lazy import regex
 from preflight.core.script import Command
@@ -16,7 +16,6 @@ _COMMENT_LINE = regex(r"\\\r?\n[ \t]*(#[^\r\n]*)")
 _BLANK_LINE = regex(r"(\\)\r?\n[ \t]*\r?\n")
 _IN_COMMENT = regex(r"\A[ \t]*(#[^\r\n]*\\)[ \t]*\r?\n")
 _OWN_LINE = regex(r"python[\d.]*|torchrun|deepspeed|accelerate|echo|export|sleep|bash|wait|done|fi")
-_NEEDS_PLAIN_ENDS = regex(r"(?m)(\\|^#SBATCH.*|\b(then|do|in|fi|done)|\{)\r$")
 
 
 def _within(span: Span, match: re.Match[str], group: int = 0) -> Span:
@@ -123,41 +122,6 @@ def stray_backslash(script: Script) -> Findings:
             seen_program = word != "--" and (seen_program or word.endswith(".py"))
 
 
-@rule("error")
-def crlf_line_endings(script: Script, machine: Machine) -> Findings:
-    """A shell keeps the carriage return of a Windows line ending, which breaks continued commands and values.
-
-    sbatch refuses such a script outright. It is only a warning when no line depends on how it ends.
-
-    Example, bad (-) and good (+), where ^M is the carriage return:
-
-    ```diff train.sh
-    - python train.py \\^M
-    + python train.py \\
-        --lr 2e-4 --batch_size 64
-    ```
-
-        preflight check train.sh --target none
-
-    Sources:
-    - The Bash manual, "Escape Character"; sbatch: "Batch script contains DOS line breaks".
-    """
-    if machine.os.get("") == "windows":  # where git writes them on checkout, and Git Bash copes
-        return
-    for source in script.sources:
-        ends = [Span(source, match.start(), match.start() + 1) for match in re.finditer("\r\n", source.text)]
-        if ends:
-            breaking = _NEEDS_PLAIN_ENDS.search(source.text)
-            end = breaking.end() - 1 if breaking else ends[0].start
-            yield Finding(
-                "the script has Windows line endings",
-                at=[Span(source, source.line_start(source.position(end)[0]), end)],
-                help="save it with LF endings; `*.sh text eol=lf` in .gitattributes keeps it so",
-                fix=Fix(*(ReplaceText(end, "") for end in ends), safe=True),
-                severity=None if breaking and script.runs else "warning",
-            )
-
-
 @rule("warning")
 def typographic_character(script: Script) -> Findings:
     """A dash, quote or space that was pasted from a document is not the one that the shell and the trainer know.
@@ -182,7 +146,7 @@ def typographic_character(script: Script) -> Findings:
 
 
 _TYPOGRAPHIC = (
-    (re.compile("^-?[\u2010-\u2015\u2212]+-?[A-Za-z]"), "a long dash", "two hyphens"),
-    (re.compile("^([\\w.-]+=)?[\u2018\u2019\u201c\u201d]"), "a curly quote", "a straight quote"),
-    (re.compile("^[^'\"]*[\u00a0\u200b\u3000]"), "a space that the shell does not split at", "a plain space"),
+    (regex("^-?[\u2010-\u2015\u2212]+-?[A-Za-z]"), "a long dash", "two hyphens"),
+    (regex("^([\\w.-]+=)?[\u2018\u2019\u201c\u201d]"), "a curly quote", "a straight quote"),
+    (regex("^[^'\"]*[\u00a0\u200b\u3000]"), "a space that the shell does not split at", "a plain space"),
 )

@@ -8,7 +8,7 @@ import pytest
 import preflight
 from helpers import cli, facts, write
 from preflight.cli import checking
-from preflight.core.secrets import hidden, note_text, start_noting, without_secrets
+from preflight.core.secrets import forget_secrets, hidden, note_environment, note_text, without_secrets
 
 SECRET = "c0ffee5eed1234abcd5678ef90c0ffee5eed1234"
 TRAINER = "python train.py --learning_rate 0.5 --per_device_train_batch_size 4 --num_train_epochs 1"
@@ -99,7 +99,8 @@ def test_a_line_that_holds_one(line):
 
 
 def test_the_tokens_and_keys_of_training_are_no_secrets():
-    start_noting({"HF_TOKEN_PATH": "/home/me/token", "GOOGLE_APPLICATION_CREDENTIALS": "/home/me/a.json"})
+    forget_secrets()
+    note_environment({"HF_TOKEN_PATH": "/home/me/token", "GOOGLE_APPLICATION_CREDENTIALS": "/home/me/a.json"})
     text = (
         "pad_token: <|endoftext|>\nper_token: true\nmax_tokens: 131072\nhub_token: $HF_TOKEN\nhf_model_name_or_path: a"
     )

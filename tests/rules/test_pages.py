@@ -8,24 +8,11 @@ import tomli
 from pydantic import TypeAdapter
 
 from helpers import as_json, write
+from pages import CHECKED, RULES, example_command, example_files
 from preflight import Environment, Run, Trial
 from preflight.engine.gate import Gate
-from preflight.engine.registry import load_rules
 from preflight.engine.workspace import Options
 from preflight.report.json_output import report_fields
-from saved_files import write_samples
-
-RULES = load_rules()
-
-
-def example_files(page, side):
-    if "saved/" in page:  # checkpoints, which a page cannot show
-        write_samples()
-    dropped = "+" if side == "bad" else "-"
-    blocks = re.findall(r"```diff (\S+)\n(.*?)```", page, re.DOTALL)
-    return {
-        name: "".join(f"{line[2:]}\n" for line in body.splitlines() if line[:1] != dropped) for name, body in blocks
-    }
 
 
 def gated(rule, command):
@@ -42,7 +29,7 @@ def fires(rule, side):
         subjects = {Trial: trial, Run: Run("generic", Environment())}
         return bool(list(rule.function(*(subjects[kind] for kind in rule.parameters))))
     for name, text in files.items():
-        write(name, text.replace("^M", "\r"))
+        write(name, text)
     (command,) = re.findall(r"(?m)^    preflight (.*)$", rule.page)
     answer = gated(rule, command) if command.startswith("run ") else as_json(*shlex.split(command))
     assert rule.name not in [item["rule"] for item in answer["not_checked"]]
@@ -59,12 +46,12 @@ def test_example(name, side):
     assert fires(RULES[name], side) is (side == "bad")
 
 
-@pytest.mark.parametrize("name", [name for name, rule in RULES.items() if "\n    preflight check " in rule.page])
+@pytest.mark.parametrize("name", CHECKED)
 def test_a_fix_removes_its_finding_adds_no_error_and_settles(name):
     page = RULES[name].page
     for file, text in example_files(page, "bad").items():
         write(file, text)
-    command = shlex.split(re.search(r"(?m)^    preflight (.*)$", page)[1])
+    command = example_command(page)
     before = as_json(*command)["findings"]
     fixable = [finding for finding in before if finding["rule"] == name and finding["fix"]]
     fixing = [*command, "--select", name, "--fix", "--unsafe-fixes"]

@@ -13,7 +13,7 @@ from preflight.core.errors import PreflightError
 from preflight.core.lazy import dataclass
 from preflight.core.secrets import without_secrets
 from preflight.engine.fixing.splice import Splice, spliced
-from preflight.sources.load import encoding_of
+from preflight.sources.encoding import encoding_of
 
 
 @dataclass(frozen=True)
