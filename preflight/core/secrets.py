@@ -7,28 +7,49 @@ import re
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 
+from preflight.core.lazy import regex
+
 _NAME = (
     r"(?:token|secret|passw(?:or)?d|passphrase|(?:api|access|private)[-_]?key|[-_](?:key|pass|pwd|pat|auth)"
     r"|credentials?|webhook(?:_url)?)(?:_?\d{1,2})?"
 )
 _VALUE = r"""(?:"([^"\r\n]+)"|'([^'\r\n]+)'|["']?([^\s"',;}=][^\s"',;}]*))"""
-_ASSIGNED = re.compile(rf"""(?i)({_NAME})["']?\]?[ \t]*(?::?=|:-?|(?<=["']),)[ \t]*{_VALUE}""")
-_PASSED = re.compile(
+_ASSIGNED = regex(rf"""(?i)({_NAME})["']?\]?[ \t]*(?::?=|:-?|(?<=["']),)[ \t]*{_VALUE}""")
+_PASSED = regex(
     rf"""(?i)((?:--[\w-]{{0,40}}|_\w{{0,20}}|(?=_)){_NAME}|\bbearer|authorization: ?(?:basic|token)"""
     rf"""|\b(?:wandb|swanlab) login(?: --\w{{1,20}})?|\blogin [^\r\n]{{0,80}}?-[pk])[ \t]+(?![=:-]){_VALUE}"""
 )
-_SHAPES = re.compile(
+_SHAPES = regex(
     r"(?<![A-Za-z0-9])((?:hf_|gh[pousr]_|AKIA|ASIA)(?=[a-z]{0,40}[A-Z\d])[A-Za-z0-9]{16,}"
     r"|(?:github_pat_|glpat-|xox[abp]-|wandb_v1_|AIza|sk-(?:ant-|proj-)|sk-(?=[^\W_]{16})|eyJ(?=[^\W_]{16}))[\w.-]{16,})"
     r"|://[^\s/:@]{0,200}:([^\s/@]{1,200})@|://([\w-]{20,200})@|[?&](?:[\w-]{0,20}[Ss]ig(?:nature)?|key)=([^\s&'\"]+)"
 )
-_SECRET_VARIABLE = re.compile(rf"(?i){_NAME}$|secret|passw")
+_SECRET_VARIABLE = regex(rf"(?i){_NAME}$|secret|passw")
 # Training has tokens and keys of its own.
-_OF_TRAINING = re.compile(r"(?i)(?:\b|_)(?:[be]o[sdt]|pad|unk|sep|cls|mask|stop|per|max|special|image|start|end)_$")
-_WEAK_NAME = re.compile(r"token|(?:--[\w-]*|_\w*)?(?<!api)(?<!access)(?<!private)(?<!secret)[-_](?:key|pass|token)")
-_NO_CREDENTIAL = re.compile(r"(?is)[$<{`].*|(?:~|\.{0,2})/[\w./-]*|[-+]?[\d.e_-]{1,9}|true|false|null|none")
-_RANDOM = re.compile(r"(?=.*[a-z]\d)(?=.*\d[A-Z])(?=.*[A-Z][a-z])(?=.*[^\W_]{18})(?![/.])[\w+/=.-]{20,4096}")
-_HINTS = ("token", "secret", "pass", "key", "cred", "auth", "login", "bearer", "_pat", "pwd", "webhook", "://")
+_OF_TRAINING = regex(r"(?i)(?:\b|_)(?:[be]o[sdt]|pad|unk|sep|cls|mask|stop|per|max|special|image|start|end)_$")
+_WEAK_NAME = regex(r"token|(?:--[\w-]*|_\w*)?(?<!api)(?<!access)(?<!private)(?<!secret)[-_](?:key|pass|token)")
+_NO_CREDENTIAL = regex(r"(?is)[$<{`].*|(?:~|\.{0,2})/[\w./-]*|[-+]?[\d.e_-]{1,9}|true|false|null|none")
+_RANDOM = regex(r"(?=.*[a-z]\d)(?=.*\d[A-Z])(?=.*[A-Z][a-z])(?=.*[^\W_]{18})(?![/.])[\w+/=.-]{20,4096}")
+# Most texts hold none of these, which spares a check the time to compile the patterns.
+_NAME_HINTS = ("token", "secret", "pass", "key", "cred", "auth", "login", "bearer", "pat", "pwd", "webhook")
+_FALSE_HINTS = ("tokens", "tokeniz", "path", "patch", "patience", "pattern")
+_SHAPE_HINTS = (
+    *("hf_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "AKIA", "ASIA", "_pat_", "glpat-", "xox", "wandb_v1_"),
+    "hf_",
+    "ghp_",
+    "gho_",
+    "ghu_",
+    "ghs_",
+    "ghr_",
+    "AKIA",
+    "ASIA",
+    "_pat_",
+    "glpat-",
+    "xox",
+    "wandb_v1_",
+)
+    *("AIza", "sk-", "eyJ", "://"),
+)
 _SHORTEST = 6  # a shorter value is hidden only beside its name, or common words would vanish
 _TELLING = 12  # so much of the start of a credential is hidden too, since messages cut long values short
 
@@ -50,17 +71,16 @@ def note_variable(name: str, value: str) -> None:
         return
     for start, end in _shaped(value):
         _note(value[start:end])
-    named = _SECRET_VARIABLE.search(name)
-    if (named and not _is_harmless(name[: named.start()], named[0], value)) or _RANDOM.fullmatch(value[:200]):
+    named = _may_name_one(name) and _SECRET_VARIABLE.search(name)
+    is_random = len(value) >= 20 and value[0] != "/" and not value.islower() and _RANDOM.fullmatch(value[:200])
+    if is_random or (named and not _is_harmless(name[: named.start()], named[0], value)):
         _note(value)
 
 
 def note_text(text: str) -> None:
     """The credentials that a file or a command states beside their names."""
-    lowered = text.lower()
-    if any(hint in lowered for hint in _HINTS):
-        for start, end in (*_named(text, surely=True), *_shaped(text)):
-            _note(text[start:end])
+    for start, end in (*_named(text, surely=True), *_shaped(text)):
+        _note(text[start:end])
 
 
 def hidden(text: str) -> str:
@@ -87,8 +107,15 @@ def _is_harmless(before: str, name: str, value: str, *, surely: bool = True) -> 
     return bool(is_word or _NO_CREDENTIAL.fullmatch(value) or _OF_TRAINING.search(before[-10:]))
 
 
+def _may_name_one(text: str) -> bool:
+    text = text.lower()
+    for word in _FALSE_HINTS:
+        text = text.replace(word, " ")
+    return any(hint in text for hint in _NAME_HINTS)
+
+
 def _named(text: str, *, surely: bool) -> Iterator[tuple[int, int]]:
-    for pattern in (_ASSIGNED, _PASSED):
+    for pattern in (_ASSIGNED, _PASSED) if _may_name_one(text) else ():
         for match in pattern.finditer(text):
             before, value = text[max(0, match.start() - 10) : match.start()], match.lastindex or 0
             if not _is_harmless(before, match[1], match[value], surely=surely):
@@ -96,7 +123,8 @@ def _named(text: str, *, surely: bool) -> Iterator[tuple[int, int]]:
 
 
 def _shaped(text: str) -> Iterator[tuple[int, int]]:
-    return (match.span(match.lastindex or 0) for match in _SHAPES.finditer(text))
+    if any(hint in text for hint in _SHAPE_HINTS):
+        yield from (match.span(match.lastindex or 0) for match in _SHAPES.finditer(text))
 
 
 def _known(text: str) -> Iterator[tuple[int, int]]:

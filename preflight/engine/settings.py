@@ -8,11 +8,11 @@ from pathlib import Path
 
 from preflight.core.fact import Fact
 from preflight.core.finding import Severity
-from preflight.core.lazy import dataclass
+from preflight.core.lazy import dataclass, regex
 from preflight.core.rule import Rule
 from preflight.sources.encoding import decoded
 
-_OUR_TABLE = re.compile(r"(?m)^[ \t]*(?:\[{1,2}[ \t]*)?tool\.preflight\b(?!-)")
+_OUR_TABLE = regex(r"(?m)^[ \t]*(?:\[{1,2}[ \t]*)?tool\.preflight\b(?!-)")
 
 
 @dataclass(frozen=True)
@@ -80,4 +80,4 @@ def _glob(pattern: str) -> re.Pattern[str]:
     wildcards = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
     parts = re.split(r"(\*\*/|\*\*|\*|\?)", pattern.removeprefix("./").strip("/"))
     anywhere = "" if "/" in pattern.rstrip("/") else "(?:.*/)?"
-    return re.compile(anywhere + "".join(wildcards.get(part) or re.escape(part) for part in parts) + "(?:/.*)?")
+    return regex(anywhere + "".join(wildcards.get(part) or re.escape(part) for part in parts) + "(?:/.*)?")

@@ -1,19 +1,18 @@
 """Why a file does not parse, where the parser's own words and the excerpt would not show it."""
 
-import re
-
+from preflight.core.lazy import regex
 from preflight.core.span import Span
 
 _CAUSES = (
-    (re.compile("\u00a0"), "holds a no-break space"),
-    (re.compile("\u200b"), "holds a zero-width space"),
-    (re.compile("\ufeff"), "holds a byte order mark, as when files are joined"),
-    (re.compile(r"^```"), "is a Markdown fence"),
-    (re.compile(r"^(<{7} |={7}$|>{7} )"), "is left from a merge conflict"),
-    (re.compile("(^|[=:,\\[{]) {0,99}[\u2018\u201c]"), "holds a curly quote"),
-    (re.compile("^[\\w \"']{1,99}[\uff1a\uff1d]"), "holds a full-width colon or equals sign"),
+    (regex("\u00a0"), "holds a no-break space"),
+    (regex("\u200b"), "holds a zero-width space"),
+    (regex("\ufeff"), "holds a byte order mark, as when files are joined"),
+    (regex(r"^```"), "is a Markdown fence"),
+    (regex(r"^(<{7} |={7}$|>{7} )"), "is left from a merge conflict"),
+    (regex("(^|[=:,\\[{]) {0,99}[\u2018\u201c]"), "holds a curly quote"),
+    (regex("^[\\w \"']{1,99}[\uff1a\uff1d]"), "holds a full-width colon or equals sign"),
 )
-_INDENTED_WITH_TAB = ((re.compile(r"^ *\t"), "is indented with a tab"),)
+_INDENTED_WITH_TAB = ((regex(r"^ *\t"), "is indented with a tab"),)
 
 
 def hidden_cause(place: Span, format: str) -> str:

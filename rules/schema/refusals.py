@@ -1,10 +1,9 @@
 """What preflight reads, and the trainer's own loader does not."""
 
-import re
-
 from preflight import Document, Finding, Findings, Run, rule
 from preflight.core.document import Liberty
 from preflight.core.finding import Severity
+from preflight.core.lazy import regex
 from preflight_rules.schema.loaders import owner_of, yaml_loader
 
 _ADVICE = {
@@ -17,7 +16,7 @@ _ADVICE = {
 }
 _STRICT_TOML = ("prime", "torchtitan")
 _ENCODINGS = ("wide encoding", "byte that is not UTF-8")
-_CODING_LINE = re.compile(r"(?:.*\n)?[ \t]*#.*coding[:=]")
+_CODING_LINE = regex(r"(?:.*\n)?[ \t]*#.*coding[:=]")
 
 
 def _harm_of_encoding(liberty: Liberty, document: Document, run: Run) -> Severity | None:

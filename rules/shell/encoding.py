@@ -3,10 +3,11 @@
 import re
 
 from preflight import Document, Finding, Findings, Fix, Machine, ReplaceText, Script, rule
+from preflight.core.lazy import regex
 from preflight.core.span import Source, Span
 
-_NEEDS_PLAIN_ENDS = re.compile(r"(?m)(\\|^#SBATCH.*|\b(then|do|in|fi|done)|\{)\r$")
-_ASSIGNS = re.compile(r"(?m)^[ \t]*(?:export[ \t]+)?\w+=[^#\r\n]*\r$")
+_NEEDS_PLAIN_ENDS = regex(r"(?m)(\\|^#SBATCH.*|\b(then|do|in|fi|done)|\{)\r$")
+_ASSIGNS = regex(r"(?m)^[ \t]*(?:export[ \t]+)?\w+=[^#\r\n]*\r$")
 _PLAIN = "save the file as UTF-8 without a byte order mark"
 
 
