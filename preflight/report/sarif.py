@@ -2,17 +2,19 @@
 
 import json
 import os
+from collections import Counter
 from collections.abc import Mapping
 from urllib.parse import quote
 
 from preflight import __version__
 from preflight.core.rule import Rule
 from preflight.core.span import Span
+from preflight.core.units import plural
 from preflight.engine.result import Patch, Place, Report, Reported
 from preflight.report.github import repository_path
 from preflight.report.json_output import Json
 from preflight.report.safe_text import one_line, without_secrets
-from preflight.report.text import distinct, not_checked_text, remarks
+from preflight.report.text import distinct, remarks
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 
@@ -22,7 +24,7 @@ def sarif_text(report: Report, rules: Mapping[str, Rule]) -> str:
     findings = distinct(report)
     examples = {finding.rule: finding for finding in findings}
     described = [_rule(rules[name]) if name in rules else _plugin_rule(each) for name, each in examples.items()]
-    notices = [*report.notices, *not_checked_text(report)]
+    notices = [*report.notices, *_not_checked(report)]
     run = {
         "tool": {"driver": {"name": "preflight", "version": __version__, "rules": described}},
         "invocations": [
@@ -35,6 +37,12 @@ def sarif_text(report: Report, rules: Mapping[str, Rule]) -> str:
         "results": [_result(finding, list(examples).index(finding.rule)) for finding in findings],
     }
     return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2)
+
+
+def _not_checked(report: Report) -> list[str]:
+    """By rule, since a line for each file would make thousands in a large folder."""
+    counts = Counter((item.rule, item.needs) for item in dict.fromkeys(report.not_checked))
+    return [f"not checked: {rule} on {plural(count, 'file')}: needs {needs}" for (rule, needs), count in counts.items()]
 
 
 def _rule(rule: Rule) -> Json:
