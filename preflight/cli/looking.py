@@ -25,7 +25,9 @@ def machine(output: str, **given: Any) -> None:
     """Describe this machine, as a file that --target reads."""
     workspace = Workspace(Options(**given))
     found = workspace.machine(given["target"] or "local")
-    found = workspace.with_packages(found, workspace.python() if found.local or given["python"] else None, Settings())
+    found = workspace.with_packages(
+        found, workspace.python() if found.local or given["python"] else None, Settings(), final=True
+    )
     if found.local:
         found.gpus = visible_gpus(found.gpus, Environment(workspace.environ))
     say(json_output.dumps(machine_table(found)) if output == "json" else machine_toml(found))

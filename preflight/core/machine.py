@@ -65,12 +65,14 @@ class Packages:
 
     versions: dict[str, Fact[str]] = field(default_factory=dict)
     complete: bool = False  # whether a package that is not listed is absent, rather than unknown
+    doubt: str = ""  # why the Python that was looked into may not be the job's
     _asked: dict[str, Fact[str]] = field(default_factory=dict, init=False, repr=False)
 
     def get(self, name: str) -> Fact[str]:
         name = package_name(name)
         if name not in self._asked:
             fact = self.versions.get(name, Fact("", "measured" if self.complete else None))
+            fact = fact.assumed(self.doubt) if self.doubt and fact.origin == "measured" else fact
             self._asked[name] = fact.named(f"packages.{name}", f"the version of {name}")
         return self._asked[name]
 

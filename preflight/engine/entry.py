@@ -69,7 +69,7 @@ def make_entry(
 ) -> Entry:
     settings, job = workspace.settings(path), reading.job
     facts = {name: fact for name, fact in settings.facts.items() if not name.startswith(PACKAGE)}
-    machine = workspace.with_packages(machine, python, settings)
+    machine = workspace.with_packages(machine, python, settings, final=final)
     run, machine = resolve(job, reading.dialect, machine, facts=facts, keys=settings.keys, final=final)
     rules = [rule for rule in workspace.project(path).rules.values() if settings.enables(rule.name)]
     documents = [*(job.context.documents if job.context else ()), *job.files.read.values(), *env_documents]

@@ -114,7 +114,7 @@ class Workspace:
             self._packages[python] = read_packages(python, self.environ)
         return self._packages[python]
 
-    def with_packages(self, machine: Machine, python: str | None, settings: Settings) -> Machine:
+    def with_packages(self, machine: Machine, python: str | None, settings: Settings, *, final: bool) -> Machine:
         """The machine with the packages of `python`, if any, and with the versions that the user has given."""
         machine = machine.copy()
         if python is not None:
@@ -124,7 +124,9 @@ class Workspace:
             for name, fact in settings.facts.items()
             if name.startswith(PACKAGE)
         }
-        machine.packages = replace(machine.packages, versions=machine.packages.versions | given)
+        is_guess = python is not None and not (final or self.options.python)
+        doubt = "that of the Python at hand; --python names the job's" if is_guess else ""
+        machine.packages = replace(machine.packages, versions=machine.packages.versions | given, doubt=doubt)
         return machine
 
     def environment(self, env_files: Sequence[str], *, inherit: bool) -> tuple[Environment, list[Document]]:

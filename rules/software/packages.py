@@ -28,7 +28,7 @@ _LAST_BOUND = {"torchvision": (0, 28), "torchaudio": (2, 10)}  # later releases 
 
 def _worst(version: Fact[str], machine: Machine) -> Severity:
     """Where a config is only checked, the Python at hand need not be the job's, and without a GPU it hardly is."""
-    if machine.final or version.origin != "measured":
+    if version.firm:
         return "error"
     if not machine.packages.get("torch").get("") or not any(card.device == "cuda" for card in machine.gpus.get(())):
         raise UnknownFactError(version.name)

@@ -20,7 +20,7 @@ def _title(build: Build, machine: Machine) -> str:
 
 def _is_certain(build: Build, machine: Machine) -> bool:
     """Where a config is only checked, the Python at hand may not be the job's."""
-    return build.tagged and (machine.final or machine.packages.get("torch").origin != "measured")
+    return build.tagged and machine.packages.get("torch").firm
 
 
 def _asks_for_cuda(run: Run) -> bool:

@@ -129,7 +129,7 @@ def _either_word(options: Sequence[Word | None], has_favourite: bool) -> Word:
         return next((word for word in words if word.text), Word.unknown(first.span, NOT_SET))
     stated = [word for word in words if word.text != UNKNOWN]
     if stated[0].text and all(word.text == stated[0].text for word in stated):
-        return stated[0].doubted(_BRANCH)  # a default, which an argument may replace
+        return stated[0].doubted("the script may give it another value")
     shared = 0
     while all(shared < len(word.pieces) and word.pieces[shared] == first.pieces[shared] for word in words):
         shared += 1
