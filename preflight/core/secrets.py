@@ -35,19 +35,6 @@ _NAME_HINTS = ("token", "secret", "pass", "key", "cred", "auth", "login", "beare
 _FALSE_HINTS = ("tokens", "tokeniz", "path", "patch", "patience", "pattern")
 _SHAPE_HINTS = (
     *("hf_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "AKIA", "ASIA", "_pat_", "glpat-", "xox", "wandb_v1_"),
-    "hf_",
-    "ghp_",
-    "gho_",
-    "ghu_",
-    "ghs_",
-    "ghr_",
-    "AKIA",
-    "ASIA",
-    "_pat_",
-    "glpat-",
-    "xox",
-    "wandb_v1_",
-)
     *("AIza", "sk-", "eyJ", "://"),
 )
 _SHORTEST = 6  # a shorter value is hidden only beside its name, or common words would vanish
