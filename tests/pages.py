@@ -25,6 +25,8 @@ def example_files(page, side):
 
 def example_command(page):
     return shlex.split(re.search(r"(?m)^    preflight (.*)$", page)[1])
+
+
 def example_check(page):
     """The paths and the options of a page's `preflight check`."""
     given = check.make_context("check", example_command(page)[1:]).params
