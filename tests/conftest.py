@@ -14,6 +14,7 @@ def _own_folder_and_environment(tmp_path, monkeypatch):
         if name.startswith(("PYTORCH_", "TORCH_", "CUDA_", "SLURM_", "PRE_COMMIT", "GIT_")) or name.endswith("_COLOR"):
             monkeypatch.delenv(name)
     monkeypatch.delenv("VIRTUAL_ENV", raising=False)
+    monkeypatch.delenv("WORLD_SIZE", raising=False)
     monkeypatch.setenv("PATH", os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"])
     monkeypatch.setenv("OMP_NUM_THREADS", "1")  # the tests run side by side
 

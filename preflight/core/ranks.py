@@ -17,6 +17,7 @@ class Rank:
     gpu: str | None = None
     gpu_id: str | None = None  # the same for two ranks only if they are on one card
     driver: str | None = None
+    parameters: int | None = None  # of the model in its copy of the config
     packages: dict[str, str] = field(default_factory=dict)  # torch and those that differ; "" is absent
     outcome: str | None = None  # of its stand-in
     step_seconds: float | None = None

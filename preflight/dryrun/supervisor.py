@@ -9,12 +9,12 @@ import time
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict
-from pathlib import Path
 from typing import IO, Any
 
 import psutil
 
 from preflight.core.units import show_size
+from preflight.dryrun.child import child_command
 from preflight.dryrun.planning import CannotDryRunError, host_margin
 from preflight.dryrun.standin.plan import Plan
 
@@ -23,25 +23,13 @@ Event = dict[str, Any]
 POLL_SECONDS = 0.05
 _LAST_EVENTS = ("done", "no-torch", "out-of-memory", "crashed")
 
-# Loads the stand-in as a package of its own, so that neither our packages nor the user's files get on the child's path.
-_BOOTSTRAP = """
-import sys
-sys.path[:] = [entry for entry in sys.path if entry]
-sys.dont_write_bytecode = True
-import types
-package = sys.modules["preflight_standin"] = types.ModuleType("preflight_standin")
-package.__path__ = [sys.argv[1]]
-from preflight_standin.main import main
-main()
-"""
-
 
 def supervise(plan: Plan, python: str, env: Mapping[str, str], seconds: float) -> Generator[Event, None, None]:
     """The child's events, with a `tick` for each quiet poll. The last event says how it ended."""
     with tempfile.TemporaryFile() as log:
         try:
             child = subprocess.Popen(
-                [python, "-c", _BOOTSTRAP, str(Path(__file__).with_name("standin"))],
+                child_command(python, "main"),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,

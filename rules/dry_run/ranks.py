@@ -96,6 +96,7 @@ def dry_run_rank_missing(trial: Trial) -> Findings:
 def dry_run_ranks_differ(trial: Trial) -> Findings:
     """Ranks with different GPUs go at the pace of the slowest, and ranks with different libraries may hang or disagree.
 
+    It also compares the size of the model, which shows a stale copy of the config on one node.
     It is only a note for the driver, for Python, and for packages other than torch, NCCL and the training frameworks.
 
     Example, bad (-) and good (+), as measurements:
@@ -118,6 +119,8 @@ def dry_run_ranks_differ(trial: Trial) -> Findings:
     members = _members(trial)
     if len(gpus := _grouped(members, lambda member: member.gpu or "")) > 1:
         yield Finding(f"the GPUs differ: {_contrast(gpus)}", help="ask for nodes with one kind of GPU")
+    if len(models := _grouped(members, lambda member: f"{member.parameters:,}" if member.parameters else None)) > 1:
+        yield Finding(f"the models' parameters differ: {_contrast(models)}", help="give every node the same config")
     if len(drivers := _grouped(members, lambda member: member.driver)) > 1:
         yield Finding(f"the drivers differ: {_contrast(drivers)}", help="install one on all nodes", severity="note")
     same_everywhere, others = "start every rank from the same environment or image", []

@@ -57,7 +57,7 @@ class Meeting:
             while not (welcome := self._call("get", [f"welcome/{token}"])):
                 if self.stopping or not self.seconds_left():
                     raise LinkError("rank 0 did not answer in time")
-                time.sleep(_POLL_SECONDS)
+                self._pause()
             (self._session,) = welcome.values()
         self._call("attend", self.key("beat"), self.key("gone"), DIED)
         return python
@@ -77,7 +77,7 @@ class Meeting:
             posts |= self._read("arrived", absent)
             if len(posts) == self.seat.world_size or self.stopping or time.monotonic() > until:
                 break
-            time.sleep(_POLL_SECONDS)
+            self._pause()
         self.present = set(posts)
         return posts
 
@@ -106,7 +106,7 @@ class Meeting:
                 return told[0]
             if 0 in self.lost:  # while it lives, its own timeout bounds this wait
                 raise LinkError(f"rank 0 {self.lost[0]}")
-            time.sleep(_POLL_SECONDS)
+            self._pause()
         raise LinkError(f"rank {self.seat.rank} {TOLD_TO_STOP}")
 
     def part(self, code: int) -> int:
@@ -123,7 +123,7 @@ class Meeting:
             while not (self.seat.leads or self.stopping) and time.monotonic() < until + _PARTING_SECONDS:
                 if self._read("gone", [0]) and not is_ours:
                     break
-                time.sleep(_POLL_SECONDS)
+                self._pause()
         return code
 
     def withdraw(self) -> str | None:
@@ -137,7 +137,7 @@ class Meeting:
                     break
                 if 0 in self.lost:
                     return self.lost[0]
-                time.sleep(_POLL_SECONDS)
+                self._pause()
         return None
 
     def close(self) -> None:
@@ -152,7 +152,7 @@ class Meeting:
                 until = min(until, time.monotonic() + _LAST_WORDS_SECONDS)
             if self.present <= {*posts, *self.lost} or time.monotonic() > until:
                 return posts
-            time.sleep(_POLL_SECONDS)
+            self._pause()
 
     def _take_pulse(self, ranks: Iterable[int]) -> None:
         living = [rank for rank in ranks if rank not in self.lost]
@@ -164,6 +164,10 @@ class Meeting:
             elif now - self._beats[rank][1] > patience:
                 self.lost[rank] = SILENT
         self.lost |= self._read("gone", living)
+
+    def _pause(self) -> None:
+        """The more ranks there are, the less often each may ask, since one store answers them all."""
+        time.sleep(_POLL_SECONDS * (1 if self.seat.leads else min(20, max(1, self.seat.world_size / 32))))
 
     def _read(self, name: str, ranks: Iterable[int]) -> Posts:
         keys = {self.key(name, rank): rank for rank in ranks}

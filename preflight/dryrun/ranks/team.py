@@ -21,6 +21,7 @@ _BUCKETS_IN_CAP = 4  # the backend keeps buffers of its own
 _SENDING_SECONDS = 6.0
 # Of the time that is left: the rest is for saying who is missing, and for the all-reduce.
 _ROLL_CALL_SHARE, _STANDIN_SHARE = 0.95, 0.8
+_OF_ROLL = ("host", "gpu", "gpu_id", "driver", "parameters")
 _OF_TRIAL = ("outcome", "step_seconds", "not_finite")
 _ALWAYS_SHOWN = ("python", "torch")
 
@@ -46,6 +47,7 @@ class Team:
             "gpu": gpu and gpu.name,
             "gpu_id": gpu.uuid if gpu and "MIG" not in gpu.name else None,  # slices may carry their card's
             "driver": gpu and gpu.driver,
+            "parameters": self._share.run.model.params.get(None),
             "cuda": self._share.gpu_index is not None,
             "packages": versions | {"python": python},
             "all_packages": packages.complete,
@@ -97,7 +99,7 @@ class Team:
         members = tuple(
             Rank(
                 rank,
-                **{name: post.get(name) for name in ("host", "gpu", "gpu_id", "driver", *_OF_TRIAL)},
+                **{name: post.get(name) for name in (*_OF_ROLL, *_OF_TRIAL)},
                 packages={
                     name: post["packages"].get(name, "")
                     for name in shown

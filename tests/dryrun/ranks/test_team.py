@@ -92,8 +92,8 @@ def set_handler(_, handler):
     here.part.terminate = handler
 
 
-def part_of(rank, store, facts, packages=None, gpu=None, **changes):
-    gate = Gate(Options(facts=facts), config=TINY)
+def part_of(rank, store, facts, packages=None, gpu=None, own_facts=None, **changes):
+    gate = Gate(Options(facts=own_facts or facts), config=TINY)
     entry, _ = gate.for_one_rank()
     entry = replace(entry, machine=entry.machine.copy())
     versions = {"torch": "2.13.0", "numpy": "2.0"} | (packages or {})
@@ -210,6 +210,12 @@ def test_the_ranks_are_compared(play):
         "note[dry-run-rank-slow] a step takes up to 2.00 s for rank 1, and 0.50 s for the others",
     ]
     assert first.order["gpu_index"] == 0
+
+
+def test_a_stale_copy_of_the_config_shows(play):
+    first, _ = play({}, {"own_facts": {"model.layers": 3}})
+    (finding,) = said(first)
+    assert "[dry-run-ranks-differ] the models' parameters differ" in finding
 
 
 def test_two_ranks_on_one_gpu_share_its_cap_and_send_nothing(play):
