@@ -89,9 +89,8 @@ def cases(python: str, torch: str, wheel: Path, *, is_oldest: bool) -> Iterator[
         yield f"{version}, {kind}, no torch", f"{version}-{kind}", [source]
     if is_oldest:  # an old release has no wheel for a newer Python
         yield f"{version}, wheel, lower bounds", f"{version}-lowest", [str(wheel), *lower_bounds()]
-    for kind, source in sources.items() if torch else ():
-        wanted = [f"train-preflight[torch] @ {wheel.as_uri() if kind == 'wheel' else source}", f"torch=={torch}"]
-        yield f"{version}, {kind}, torch {torch}", f"{version}-torch", wanted
+    for kind, source in (sources | {"wheel": f"{wheel}[torch]"}).items() if torch else ():
+        yield f"{version}, {kind}, torch {torch}", f"{version}-torch", [source, f"torch=={torch}"]
 
 
 def try_all(arguments: list[str], work: Path) -> bool:
