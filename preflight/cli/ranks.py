@@ -42,21 +42,25 @@ def dry_run_as_rank(gate: Gate, limits: Limits, *, strict: bool | None, output: 
 
 def run_as_rank(gate: Gate, limits: Limits, *, strict: bool, force: bool, verbose: bool) -> int | None:
     """GO if all the ranks are to launch, or None if this process is not one of several."""
-    report = gate.report
+    report, has_spoken = gate.report, False
 
     def conclude(trial: Trial | None, speaks: bool) -> int:
-        failed = report.failed(strict=strict)
-        stopped = failed and not force
+        nonlocal has_spoken
+        has_spoken, stopped = speaks, report.failed(strict=strict) and not force
 
         def way_past(finding: Reported) -> str:
             return f"--ignore {finding.rule}" if stopped and finding.stops(strict=strict) else ""
 
         if speaks:
             say_report(report, verbose=verbose, err=True, before_summary=_measurements(trial), way_past=way_past)
-            say(launch_decision(report, failed=failed, stopped=stopped), err=True)
+        if speaks and stopped:
+            say(launch_decision(report, failed=True, stopped=True), err=True)
         return STOPPED if stopped else GO
 
-    return _as_rank(gate, limits, conclude, ready=not report.failed(strict=strict))
+    code = _as_rank(gate, limits, conclude, ready=not report.failed(strict=strict))
+    if has_spoken and code == GO:  # only now, as a SIGTERM may have come between
+        say(launch_decision(report, failed=report.failed(strict=strict), stopped=False), err=True)
+    return code
 
 
 def _as_rank(gate: Gate, limits: Limits, conclude: Conclude, *, ready: bool) -> int | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 # How a rank is lost.
-DIED, SILENT, TOLD_TO_STOP = "died", "stopped answering", "got SIGTERM"
+DIED, SILENT, LATE, TOLD_TO_STOP = "died", "stopped answering", "ran out of time", "got SIGTERM"
 
 _MOST_RANGES = 8
 

@@ -89,7 +89,7 @@ def dry_run_rank_missing(trial: Trial) -> Findings:
             help="look at that rank's own output, and at its host's log for a kill or a GPU fault",
         )
     if ranks.fault and not lost:
-        yield Finding(f"the ranks could not meet with rank 0 at {ranks.address}: {ranks.fault[:240]}", help=advice)
+        yield Finding(f"the meeting with rank 0 at {ranks.address} failed: {ranks.fault[:240]}", help=advice)
 
 
 @rule("warning")

@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
-from preflight.core.ranks import AllReduce, Rank, Ranks, name_ranks
+from preflight.core.ranks import LATE, AllReduce, Rank, Ranks, name_ranks
 from preflight.core.trial import Trial
 from preflight.core.units import MIB
 from preflight.dryrun.planning import Limits
@@ -74,8 +74,12 @@ class Team:
 
     def compare(self, trial: Trial, remarks: Any) -> None:
         mine = {name: getattr(trial, name) for name in _OF_TRIAL} | {"cap": self._cap, "remarks": remarks}
-        for rank, post in self._meeting.gather("trained", mine, self._meeting.deadline).items():
-            self._posts[rank] |= post
+        meeting = self._meeting
+        posts = meeting.gather("trained", mine, meeting.deadline)
+        for rank, post in self._posts.items():
+            post |= posts.get(rank, {})
+            if rank not in posts and not meeting.stopping:
+                meeting.lost.setdefault(rank, LATE)
 
     def time_all_reduce(self, progress: Progress) -> None:
         meeting = self._meeting

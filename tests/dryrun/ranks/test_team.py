@@ -3,6 +3,7 @@
 import json
 import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from types import SimpleNamespace
@@ -173,6 +174,19 @@ def test_a_rank_with_no_heartbeat_has_stopped_answering(monkeypatch):
     monkeypatch.setattr(first, "_call", lambda verb, *arguments: getattr(here.part.link, verb)(*arguments))
     first.present = {0, 1}
     assert (first.gather("trained", "mine", first.deadline), first.lost) == ({0: "mine"}, {1: "stopped answering"})
+
+
+def test_a_rank_that_lives_but_hands_in_nothing_is_a_finding(play, monkeypatch):
+    def stall(part):
+        while not any("verdict" in key for key in list(part.store)):
+            time.sleep(0.01)
+        return HEALTHY
+
+    gather = meeting.Meeting.gather
+    monkeypatch.setattr(meeting.Meeting, "gather", lambda self, name, mine, _: gather(self, name, mine, until=0))
+    first, second = play({}, {"train": stall})
+    assert said(first)[0].endswith("ran out of time during the dry run")
+    assert (first.code, second.code) == (1, 1)
 
 
 def test_a_sigterm_to_one_rank_stops_all(play):
