@@ -81,10 +81,10 @@ def lower_bounds() -> list[str]:
     return [dependency.replace(">=", "==") for dependency in dependencies]
 
 
-def cases(python: str, torch: str, wheel: Path, *, is_oldest: bool) -> Iterator[tuple[str, str, list[str]]]:
+def cases(python: str, torch: str, wheel: Path, url: str, *, is_oldest: bool) -> Iterator[tuple[str, str, list[str]]]:
     """Each with its name, its environment's name and what to install there."""
     version = ".".join(re.findall(r"\d+", run(python, "--version"))[:2])
-    sources = {"wheel": str(wheel), "git": f"git+{ROOT.as_uri()}@{run('git', 'rev-parse', 'HEAD', cwd=ROOT).strip()}"}
+    sources = {"wheel": str(wheel), "git": url}
     for kind, source in sources.items():
         yield f"{version}, {kind}, no torch", f"{version}-{kind}", [source]
     if is_oldest:  # an old release has no wheel for a newer Python
@@ -95,11 +95,13 @@ def cases(python: str, torch: str, wheel: Path, *, is_oldest: bool) -> Iterator[
 
 def try_all(arguments: list[str], work: Path) -> bool:
     shutil.rmtree(work / "wheels", ignore_errors=True)
-    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", work / "wheels", f"git+{ROOT.as_uri()}")
+    url = f"git+{ROOT.as_uri()}@{run('git', 'rev-parse', 'HEAD', cwd=ROOT).strip()}"
+    print(url, flush=True)
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", work / "wheels", url)
     (wheel,) = (work / "wheels").glob("*.whl")
     passed = True
     for number, (python, _, torch) in enumerate(argument.partition("=") for argument in arguments):
-        for name, folder, wanted in cases(python, torch, wheel, is_oldest=number == 0):
+        for name, folder, wanted in cases(python, torch, wheel, url, is_oldest=number == 0):
             has_torch, programs = folder.endswith("-torch"), work / folder / "bin"
             try:
                 run(python, "-m", "venv", *([] if has_torch else ["--clear"]), work / folder)
