@@ -50,7 +50,7 @@ def is_stated(fact: Fact[Any]) -> bool:
 
 def glance(fact: Fact[T], default: T) -> T:
     """The value, for a test that only ever keeps a rule quiet. The finding does not rest on it."""
-    return replace(fact, origin="default").value if fact.known else default
+    return fact._value if fact.known else default
 
 
 def evaluates(keys: Keys) -> bool:

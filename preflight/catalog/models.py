@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from preflight.catalog import read_table
@@ -55,6 +55,7 @@ class Family:
     certain: bool
 
 
+@lru_cache(maxsize=256)
 def find_family(name: str) -> Family | None:
     owner, model = split_name(name)
     # Keys drop the points, so only the name tells that the 8 of Qwen3.8-27B is no part of its size.
@@ -85,6 +86,7 @@ def _families() -> list[dict[str, str]]:
     return read_table("model_families.csv")
 
 
+@lru_cache(maxsize=256)
 def find_model(name: str) -> KnownModel | None:
     """The model that a Hub id or a path stands for, or whose shape it has, whoever uploaded it."""
     owner, model = split_name(name)

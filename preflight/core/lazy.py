@@ -24,11 +24,12 @@ class _Regex:
 
 
 def _dataclass(cls: Any = None, /, **options: bool) -> Any:
-    """As the standard one, save that `frozen` is left to mypy unless the class has slots."""
+    """As the standard one, save that `frozen` is left to mypy: at run time it makes each instance dear."""
     if cls is None:
         return partial(_dataclass, **options)
     if options.get("slots") or options.get("order") or "__init__" in vars(cls):
-        return dataclasses.dataclass(**options)(cls)
+        is_hashable = options.pop("frozen", False) and options.get("eq", True)
+        return dataclasses.dataclass(**options, unsafe_hash=is_hashable)(cls)
 
     def first_use(self: Any, *arguments: Any, **keywords: Any) -> None:
         for each in reversed(cls.__mro__):

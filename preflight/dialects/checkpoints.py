@@ -53,7 +53,8 @@ def _source(raw: object) -> str | None:
 
 def _first(reader: Reader, names: str, parse: values.Parser[object]) -> Fact[object]:
     """The one key that has such a name. Of several, we cannot tell which is the run's."""
-    found = [(path, node) for path, node in reader.document.root.walk() if re.fullmatch(names, path[-1].lower())]
+    is_named = re.compile(names).fullmatch
+    found = [(path, node) for path, node in reader.document.keys if is_named(path[-1].lower())]
     facts = [node_fact(".".join(path), node, parse) for path, node in found if node.value is not None]
     return facts[0] if len(facts) == 1 else Fact.unknown()
 

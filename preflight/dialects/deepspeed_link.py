@@ -23,8 +23,8 @@ def find_link(document: Document) -> KeyPath | None:
     """The key that names DeepSpeed's settings or, failing that, switches it on."""
     named = [
         (path, node)
-        for path, node in document.root.walk()
-        if any(_NAMES_CONFIG.fullmatch(".".join(path[-length:]).lower()) for length in (1, 2))
+        for path, node in document.keys
+        if (_NAMES_CONFIG.fullmatch(path[-1].lower()) or _NAMES_CONFIG.fullmatch(".".join(path[-2:]).lower()))
         and not says_no(node)
         and not _is_switched_off(document.root, path)
     ]

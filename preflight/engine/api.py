@@ -2,15 +2,18 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from typing import TypeVar
 
 from preflight.core.errors import PreflightError
 from preflight.core.secrets import forget_secrets, hidden
-from preflight.engine.collect import collect
+from preflight.engine.collect import Digest, collect
 from preflight.engine.entry import Entry
 from preflight.engine.faults import INTERNAL_ERROR, OnFault, contained
 from preflight.engine.judge import judge
 from preflight.engine.result import Report, Reported
 from preflight.engine.workspace import Options, Workspace
+
+T = TypeVar("T")
 
 
 def check(
@@ -45,9 +48,8 @@ def check_paths(paths: Sequence[str], options: Options) -> Report:
 
 def check_in(workspace: Workspace, paths: Sequence[str]) -> Report:
     report, options = Report(), workspace.options
-    for runs in entries(paths, workspace, report.notices, report.findings.append):
-        with contained(runs[0].name, report.findings.append):
-            judge(runs, report)
+    for part in _digests(paths, workspace, report.notices, report.findings.append, _judged):
+        report.add(part)
     report.notices[:] = map(hidden, report.notices)
     faults = [finding.message for finding in report.findings if finding.rule == INTERNAL_ERROR]
     if not (report.rules_run or len(report.findings) > len(faults) or options.hook):
@@ -61,11 +63,24 @@ def entries(
     paths: Sequence[str], workspace: Workspace, notices: list[str], on_fault: OnFault | None = None
 ) -> Iterator[list[Entry]]:
     """The runs of one file at a time. A file on which we fail gets a notice, unless `on_fault` takes the warning."""
+    return _digests(paths, workspace, notices, on_fault, list)
+
+
+def _judged(runs: list[Entry]) -> Report:
+    report = Report()
+    with contained(runs[0].name, report.findings.append):
+        judge(runs, report)
+    return report
+
+
+def _digests(
+    paths: Sequence[str], workspace: Workspace, notices: list[str], on_fault: OnFault | None, digest: Digest[T]
+) -> Iterator[T]:
     found = False
     faults: list[Reported] = []
-    for runs in collect(workspace, paths, notices, faults.append):
+    for made in collect(workspace, paths, notices, faults.append, digest):
         found = True
-        yield runs
+        yield made
     for fault in faults:
         on_fault(fault) if on_fault else notices.append(fault.message)
     if not (found or workspace.options.hook):

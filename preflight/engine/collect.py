@@ -1,9 +1,11 @@
 """From the paths that were named to the entries to judge."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Generic, TypeVar
 
+from preflight.core.lazy import dataclass
 from preflight.engine.discovery import Candidate, candidates
 from preflight.engine.entry import Entry, make_entry
 from preflight.engine.faults import OnFault, contained
@@ -12,11 +14,24 @@ from preflight.engine.workspace import Workspace
 from preflight.sources.errors import UnreadableError
 from preflight.sources.load import format_of, load
 
-_File = tuple[Found, list[Entry]]
+T = TypeVar("T")
+Digest = Callable[[list[Entry]], T]
 
 
-def collect(workspace: Workspace, paths: Sequence[str], notices: list[str], on_fault: OnFault) -> Iterator[list[Entry]]:
-    """Yields the entries of one file at a time."""
+@dataclass(frozen=True, eq=False)
+class _File(Generic[T]):
+    """What is kept of a file while the rest of its folder is read."""
+
+    item: Candidate
+    notices: list[str]
+    pulled_in: set[str] | None  # None for a script that trains nothing, unless it was named
+    digest: T
+
+
+def collect(
+    workspace: Workspace, paths: Sequence[str], notices: list[str], on_fault: OnFault, digest: Digest[T]
+) -> Iterator[T]:
+    """Yields what `digest` makes of each file's entries. They are large, so they are let go at once."""
     options = workspace.options
     items = candidates(paths)
     # A .env named beside other files is their environment.
@@ -25,13 +40,13 @@ def collect(workspace: Workspace, paths: Sequence[str], notices: list[str], on_f
     beside = [item for item in beside if _is_readable(item, notices)]
     env_files = [*(item.path for item in beside), *options.env_files]
     any_run = False
-    files: Iterable[_File] = _files(workspace, others, env_files, notices, on_fault)
-    for found, entries in files if all(item.named for item in others) else _own_runs(list(files)):
-        any_run |= format_of(found.item.path) != "env"
-        notices += found.notices
-        yield entries
+    files = _files(workspace, others, env_files, notices, on_fault, digest)
+    for file in files if all(item.named for item in others) else _own_runs(list(files)):
+        any_run |= format_of(file.item.path) != "env"
+        notices += file.notices
+        yield file.digest
     if not any_run:
-        yield from (entries for _, entries in _files(workspace, beside, (), notices, on_fault))
+        yield from (file.digest for file in _files(workspace, beside, (), notices, on_fault, digest))
 
 
 def _is_readable(env_file: Candidate, notices: list[str]) -> bool:
@@ -44,8 +59,13 @@ def _is_readable(env_file: Candidate, notices: list[str]) -> bool:
 
 
 def _files(
-    workspace: Workspace, items: Sequence[Candidate], env_files: Sequence[str], notices: list[str], on_fault: OnFault
-) -> Iterator[_File]:
+    workspace: Workspace,
+    items: Sequence[Candidate],
+    env_files: Sequence[str],
+    notices: list[str],
+    on_fault: OnFault,
+    digest: Digest[T],
+) -> Iterator[_File[T]]:
     for item in items:
         with contained(item.path, on_fault):
             try:
@@ -54,16 +74,17 @@ def _files(
                 if item.named and not workspace.options.hook:
                     notices.append(f"{item.path} was not checked: {error}")
             else:
-                yield found, _entries(workspace, found)
+                made = digest(_entries(workspace, found))
+                is_idle = found.is_idle_script and not item.named
+                yield _File(item, found.notices, None if is_idle else found.pulled_in(), made)
 
 
-def _own_runs(files: list[_File]) -> list[_File]:
+def _own_runs(files: list[_File[T]]) -> list[_File[T]]:
     """In a folder, a file that another pulls in is no run of its own, nor is a script that trains nothing."""
-    busy = [found for found, _ in files if found.item.named or not found.is_idle_script]
-    pulled = {os.path.realpath(found.item.path): found.pulled_in() for found in busy}
+    busy = {file: os.path.realpath(file.item.path) for file in files if file.pulled_in is not None}
+    pulled = {path: file.pulled_in or set() for file, path in busy.items()}
     parts = {part for whole, parts in pulled.items() for part in parts if not _is_above(part, whole, pulled)}
-    own = {found for found in busy if found.item.named or os.path.realpath(found.item.path) not in parts}
-    return [file for file in files if file[0] in own] or files
+    return [file for file, path in busy.items() if file.item.named or path not in parts] or files
 
 
 def _is_above(part: str, whole: str, pulled: dict[str, set[str]]) -> bool:

@@ -71,7 +71,7 @@ def make_entry(
     facts = {name: fact for name, fact in settings.facts.items() if not name.startswith(PACKAGE)}
     machine = workspace.with_packages(machine, python, settings, final=final)
     run, machine = resolve(job, reading.dialect, machine, facts=facts, keys=settings.keys, final=final)
-    rules = [rule for rule in workspace.project(path).rules.values() if settings.enables(rule.name)]
+    rules = workspace.project(path).enabled(settings)
     documents = [*(job.context.documents if job.context else ()), *job.files.read.values(), *env_documents]
     distinct = {os.path.abspath(document.source.name): document for document in documents}
     return Entry(name, number, job, list(distinct.values()), run, machine, settings, rules, workspace.ignores(path))

@@ -71,21 +71,11 @@ def judge_trial(entry: Entry, trial: Trial, report: Report) -> None:
 def _apply_rules(entry: Entry, subjects: dict[type, Sequence[object]], report: Report) -> None:
     context = {Run: entry.run, Machine: entry.machine}
     found: list[Reported] = []
-    for rule in entry.rules:
-        for subject in subjects.get(rule.parameters[0], ()):
-            try:
-                for finding in _findings(rule, [subject, *(context[kind] for kind in rule.parameters[1:])], entry):
-                    if any(place.span and _is_hidden(rule, place.span, entry) for place in (finding, *finding.related)):
-                        report.ignored += 1
-                    else:
-                        found.append(finding)
-                report.rules_run.add(rule.name)
-            except NotApplicableError:
-                continue
-            except UnknownFactError as unknown:
-                report.not_checked.append(NotChecked(rule.name, entry.name, unknown.needs))
-            except Exception as error:  # one rule's bug must not lose the others' findings
-                found.append(_crash(rule, entry, error))
+    with watch_assumptions() as assumed:
+        for rule in entry.rules:
+            for subject in subjects.get(rule.parameters[0], ()):
+                arguments = subject, *map(context.get, rule.parameters[1:])
+                found += _apply(rule, arguments, assumed, entry, report)
     report.findings += sorted(
         found, key=lambda item: (-SEVERITIES.index(item.severity), item.file or "", item.line or 0)
     )
@@ -95,16 +85,29 @@ def _is_hidden(rule: Rule, span: Span, entry: Entry) -> bool:
     return is_ignored(rule, span) or (span.source.is_file and rule.name in entry.ignored_in(span.source.name))
 
 
-def _findings(rule: Rule, arguments: list[object], entry: Entry) -> list[Reported]:
-    results = []
-    with watch_assumptions() as assumed:
-        try:
-            for finding in rule.function(*arguments):  # each rests on what had been read by the time it was yielded
-                results.append(_describe(rule, finding, list(assumed), entry))
-        except (UnknownFactError, NotApplicableError):
-            if not results:
-                raise
-    return results
+def _apply(
+    rule: Rule, arguments: Sequence[object], assumed: list[Fact[Any]], entry: Entry, report: Report
+) -> list[Reported]:
+    """The findings to show. The rest of the outcome goes into the report."""
+    assumed.clear()
+    found, shown = [], []
+    try:
+        for finding in rule.function(*arguments):  # each rests on what had been read by the time it was yielded
+            found.append(each := _describe(rule, finding, list(assumed), entry))
+            if not any(place.span and _is_hidden(rule, place.span, entry) for place in (each, *each.related)):
+                shown.append(each)
+    except NotApplicableError:
+        if not found:
+            return []
+    except UnknownFactError as unknown:
+        if not found:
+            report.not_checked.append(NotChecked(rule.name, entry.name, unknown.needs))
+            return []
+    except Exception as error:  # one rule's bug must not lose the others' findings
+        return [_crash(rule, entry, error)]
+    report.rules_run.add(rule.name)
+    report.ignored += len(found) - len(shown)
+    return shown
 
 
 def _describe(rule: Rule, finding: Finding, assumed: list[Fact[Any]], entry: Entry) -> Reported:

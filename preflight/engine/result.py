@@ -85,6 +85,14 @@ class Report:
     unparsed: int = 0  # files and lines that do not parse
     notices: list[str] = field(default_factory=list)  # what was passed over or could not be done
 
+    def add(self, later: "Report") -> None:
+        """Take in the report of another file."""
+        for name, theirs in vars(later).items():
+            if isinstance(theirs, set):
+                vars(self)[name] |= theirs
+            else:
+                vars(self)[name] += theirs
+
     def failed(self, *, strict: bool | None = None) -> bool:
         """Unless `strict` is given, the settings say whether warnings count."""
         return any(finding.stops(strict=strict) for finding in self.findings)

@@ -51,10 +51,17 @@ class Project:
     base: Settings = field(default_factory=Settings)
     overrides: tuple[tuple[list[str], Settings], ...] = ()
 
+    def enabled(self, settings: Settings) -> list[Rule]:
+        if settings.select is None and not settings.ignore:
+            return list(self.rules.values())
+        return [rule for rule in self.rules.values() if settings.enables(rule.name)]
+
     def settings_for(self, path: Path | None) -> Settings:
         return self.base if path is None else self.overridden(self.base, path)
 
     def overridden(self, settings: Settings, path: str | Path) -> Settings:
+        if not self.overrides:
+            return settings
         relative = Path(os.path.relpath(path, self.folder)).as_posix()
         for patterns, override in self.overrides:
             if any(_glob(pattern).fullmatch(relative) for pattern in patterns):
@@ -62,16 +69,26 @@ class Project:
         return settings
 
 
-def find_settings_file(folder: Path) -> Path | None:
-    """The nearest one. Settings files are never merged."""
-    folder = Path(os.path.abspath(folder))
-    for level in (Path(os.path.relpath(level)) for level in (folder, *folder.parents)):
-        if os.path.isfile(own := level / "preflight.toml"):
-            return own
+def find_settings_file(folder: str, known: dict[str, Path | None]) -> Path | None:
+    """The nearest one to an absolute path. Settings files are never merged. `known` keeps each folder's answer."""
+    passed = []
+    while folder not in known:
+        passed.append(folder)
+        if (own := _settings_file_in(folder)) or folder == os.path.dirname(folder):
+            known[folder] = own
+        else:
+            folder = os.path.dirname(folder)
+    known |= dict.fromkeys(passed, known[folder])
+    return known[folder]
+
+
+def _settings_file_in(folder: str) -> Path | None:
+    if os.path.isfile(own := os.path.join(folder, "preflight.toml")):
+        return Path(os.path.relpath(own))
+    if os.path.isfile(shared := os.path.join(folder, "pyproject.toml")):
         with suppress(OSError):
-            shared = level / "pyproject.toml"
-            if shared.is_file() and _OUR_TABLE.search(decoded(shared.read_bytes())):
-                return shared
+            if _OUR_TABLE.search(decoded(Path(shared).read_bytes())):
+                return Path(os.path.relpath(shared))
     return None
 
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import field, replace
+from functools import cached_property
 from pathlib import Path
 
 from preflight.core.document import Document
@@ -43,7 +44,7 @@ class Workspace:
         self.options = options
         self.environ = dict(os.environ)
         note_environment(self.environ)
-        self._settings_files: dict[Path, Path | None] = {}
+        self._settings_files: dict[str, Path | None] = {}
         self._projects: dict[Path | None, Project] = {}
         self._machines: dict[tuple[str, Path], Machine] = {}
         self._packages: dict[str, Packages] = {}
@@ -51,12 +52,10 @@ class Workspace:
 
     def project(self, path: Path | None = None) -> Project:
         """The project of a file, or of the working folder."""
-        folder = Path() if path is None else path.parent
-        if folder not in self._settings_files:
-            given = self.options.settings_file
-            nearest = None if self.options.isolated or given else find_settings_file(folder)
-            self._settings_files[folder] = Path(given) if given else nearest
-        file = self._settings_files[folder]
+        if (given := self.options.settings_file) or self.options.isolated:
+            file = Path(given) if given else None
+        else:
+            file = find_settings_file(os.path.abspath(os.path.dirname(path or "")), self._settings_files)
         if file not in self._projects:
             project = _read_project(file)
             more = {rule.name: rule for rule in self.options.more_rules}
@@ -101,11 +100,13 @@ class Workspace:
 
     def python(self, from_command: str | None = None) -> str | None:
         """The job's interpreter on this host."""
+        return from_command if from_command and not self.options.python else self._usual_python
+
+    @cached_property
+    def _usual_python(self) -> str | None:
         from preflight.machine.packages import default_python, named_python
 
-        if self.options.python:
-            return named_python(self.options.python, self.environ)
-        return from_command or default_python(self.environ)
+        return named_python(self.options.python, self.environ) if self.options.python else default_python(self.environ)
 
     def packages(self, python: str) -> Packages:
         from preflight.machine.packages import read_packages

@@ -1,6 +1,7 @@
 """What a model's layers do beyond their dimensions, as far as it changes what autograd saves."""
 
 from dataclasses import replace
+from functools import lru_cache
 
 from preflight.core.lazy import dataclass
 
@@ -40,6 +41,7 @@ _TYPES = {
 }
 
 
+@lru_cache(maxsize=256)
 def architecture(model_type: str, *, gated: bool, qk_norm: bool, of_transformers: bool) -> Architecture:
     """A gated feed-forward marks the Llama family, and a plain one GPT's."""
     found = _TYPES.get(model_type, _LLAMA if gated else _GPT)

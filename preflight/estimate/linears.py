@@ -1,6 +1,7 @@
 """A layer's matrices, and which of them LoRA adapts."""
 
 import re
+from functools import lru_cache
 
 from preflight.core.lazy import dataclass
 from preflight.estimate.workload import Workload
@@ -54,6 +55,9 @@ def lora_params(work: Workload) -> int:
 
 
 def _linear(work: Workload, name: str, inputs: int, outputs: int) -> Linear:
-    targets = (target.rpartition(".")[2].lower() for target in work.lora_targets)
-    adapted = any(re.fullmatch(f"{_NAMES[name]}|all|all-linear", target) for target in targets)
-    return Linear(name, inputs, outputs, adapted)
+    return Linear(name, inputs, outputs, _is_adapted(name, work.lora_targets))
+
+
+@lru_cache(maxsize=256)
+def _is_adapted(name: str, targets: tuple[str, ...]) -> bool:
+    return any(re.fullmatch(f"{_NAMES[name]}|all|all-linear", each.rpartition(".")[2].lower()) for each in targets)

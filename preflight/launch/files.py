@@ -1,7 +1,7 @@
 """The files that one job names: where they are, which were read, and which could not be."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import field, replace
 from pathlib import Path, PurePosixPath
 
@@ -37,19 +37,22 @@ class Folder:
                 return os.path.join(outside, PurePosixPath(path).relative_to(inside)) if outside else None
         return os.path.expanduser(path)
 
-    def places(self, name: str, near: Span | None) -> Iterator[Path]:
-        """The job's folder, then the naming file's folder and its parents."""
+    def places(self, name: str, near: Span | None, holds: Callable[[str], bool] = bool) -> Iterator[Path]:
+        """The job's folder, then the naming file's folder and its parents. Only those of which `holds` is true."""
         if "\0" in name or not name:
             return
-        if (path := self.on_host(name)) is not None:
+        if (path := self.on_host(name)) is not None and holds(path):
             is_below = os.path.isabs(path) and Path(path).is_relative_to(os.getcwd())
             yield Path(os.path.relpath(path) if is_below else path)
         if near is not None and near.source.is_file and not name.startswith(("/", "~")):
-            for folder in Path(os.path.abspath(near.source.name)).parents:
-                yield Path(os.path.relpath(folder / name))
+            below = os.path.abspath(near.source.name)
+            while (folder := os.path.dirname(below)) != below:
+                if holds(path := os.path.normpath(os.path.join(folder, name))):
+                    yield Path(os.path.relpath(path))
+                below = folder
 
     def locate(self, name: str, near: Span | None) -> Path | None:
-        return next((path for path in self.places(name, near) if os.path.isfile(path)), None)
+        return next(self.places(name, near, os.path.isfile), None)
 
     def find(self, name: Word) -> tuple[Path | None, str]:
         """A file that a word names, and why it is only likely the one: `$ROOT/a.yaml` is looked for as `a.yaml`."""

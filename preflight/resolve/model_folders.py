@@ -25,7 +25,7 @@ _COMMIT_LENGTH = 40
 
 def model_folders(name: str, near: Span | None, job: Job) -> Iterator[Path]:
     """The folders that the name may stand for, the likeliest first."""
-    yield from filter(os.path.isdir, job.files.folder.places(name.removesuffix("/config.json"), near))
+    yield from job.files.folder.places(name.removesuffix("/config.json"), near, os.path.isdir)
     if not _HUB_ID.fullmatch(name):
         return
     caches = [job.files.folder.on_host(cache) for cache in _caches(job.env)]

@@ -87,10 +87,12 @@ def _texts(node: Node, path: KeyPath) -> Iterator[tuple[KeyPath, Node]]:
     """Lists are entered, and their items take the list's key."""
     if isinstance(node.value, str) and "\0" not in node.value:
         yield path, node
-    for item in node.value if isinstance(node.value, list) and len(path) < 4 else ():
-        yield from _texts(item, path)
-    for key, child in node.children.items():
-        yield from _texts(child, (*path, key))
+    elif isinstance(node.value, list) and len(path) < 4:
+        for item in node.value:
+            yield from _texts(item, path)
+    elif isinstance(node.value, dict):
+        for key, child in node.value.items():
+            yield from _texts(child, (*path, key))
 
 
 def _exists(written: Fact[str], job: Job) -> Fact[bool]:

@@ -27,8 +27,8 @@ _drafts: ContextVar[Mapping[str, bytes] | None] = ContextVar("drafts", default=N
 
 
 def format_of(path: str | Path) -> str | None:
-    name = Path(path).name.lower()
-    return _FORMATS.get(Path(name).suffix) or ("env" if name == ".env" or name.startswith(".env.") else None)
+    name = os.path.basename(path).lower()
+    return _FORMATS.get(name[name.rfind(".", 1) :]) or ("env" if name == ".env" or name.startswith(".env.") else None)
 
 
 def is_script_name(path: str | Path) -> bool:

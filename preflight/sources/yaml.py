@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import yaml
@@ -60,8 +61,12 @@ class _Builder:
                 yield self._node(event, 0)
 
     def _span(self, first: Any, last: Any) -> Span:
-        end = min(last.end_mark.index, len(self.source.text))
-        return Span(self.source, min(first.start_mark.index, end), end)
+        start, end, size = first.start_mark.index, last.end_mark.index, len(self.source.text)
+        return (
+            Span(self.source, start, end)
+            if start <= end <= size
+            else Span(self.source, min(start, end, size), min(end, size))
+        )
 
     def _grow(self, values: int) -> None:
         self.size += values
@@ -79,12 +84,12 @@ class _Builder:
             return replace(node, span=self._span(event, event))
         size_before = self.size
         self._grow(1)
-        if event.tag not in (None, "!", *_CONSTRUCTOR.yaml_constructors):
+        if event.tag not in (None, "!") and event.tag not in _CONSTRUCTOR.yaml_constructors:
             self.liberties.append(Liberty("tag", self._span(event, event)))
         if event.anchor:  # until it is complete, an alias of it is a cycle
             self.anchors[event.anchor] = (Node(Computed(f"*{event.anchor}"), self._span(event, event)), 1)
         if isinstance(event, yaml.ScalarEvent):
-            node = Node(_scalar(event), self._span(event, event))
+            node = Node(_scalar(event.tag, event.value, event.implicit), self._span(event, event))
         else:
             items = []
             while not isinstance(last := next(self.events), yaml.CollectionEndEvent):
@@ -115,11 +120,12 @@ class _Builder:
         return merged | own
 
 
-def _scalar(event: Any) -> object:
-    tag = event.tag if event.tag not in (None, "!") else _RESOLVER.resolve(yaml.ScalarNode, event.value, event.implicit)
+@lru_cache(maxsize=4096)  # keys and values recur from file to file
+def _scalar(written_tag: str | None, text: str, implicit: tuple[bool, bool]) -> object:
+    tag = written_tag if written_tag not in (None, "!") else _RESOLVER.resolve(yaml.ScalarNode, text, implicit)
     if tag in _TYPED:
         try:
-            return _CONSTRUCTOR.yaml_constructors[tag](_CONSTRUCTOR, yaml.ScalarNode(tag, event.value))
+            return _CONSTRUCTOR.yaml_constructors[tag](_CONSTRUCTOR, yaml.ScalarNode(tag, text))
         except (ValueError, KeyError, IndexError):
-            return event.value
-    return event.value if tag.startswith(_STANDARD) and "python/" not in tag else Computed(f"{tag} {event.value}")
+            return text
+    return text if tag.startswith(_STANDARD) and "python/" not in tag else Computed(f"{tag} {text}")

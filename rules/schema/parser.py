@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import KW_ONLY, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal
 
 from preflight.catalog.schemas import Change, Schema, taken_by
@@ -78,8 +78,7 @@ class Parser:
         return list(taken_by((*self.schemas, *self.lent)))
 
     def names_in(self, section: str) -> list[str]:
-        names = (key.removeprefix(section) for key in self.keys if key.startswith(section))
-        return [name for name in names if "." not in name]
+        return _names_in((*self.schemas, *self.lent), section)
 
     @property
     def is_outdated(self) -> bool:
@@ -130,3 +129,9 @@ class Parser:
                 inner: Fate = "shared" if "<dict>" in takes else self.fate_in_sections or fate
                 for item in node.value if isinstance(node.value, list) else [node]:
                     yield from self._below(item, f"{entry.key}.", inner)
+
+
+@lru_cache(maxsize=256)
+def _names_in(schemas: tuple[Schema, ...], section: str) -> list[str]:
+    names = (key.removeprefix(section) for key in taken_by(schemas) if key.startswith(section))
+    return [name for name in names if "." not in name]

@@ -13,7 +13,7 @@ _SHORTEST_WORD = 4  # below this, one letter makes another word
 
 def slip_of(written: str, names: Iterable[str]) -> str | None:
     """The name that this is a slip of the fingers for, so near that nobody would choose it for something else."""
-    return next((name for name in names if _is_slip(written, name)), None)
+    return next((name for name in names if abs(len(written) - len(name)) <= 2 and _is_slip(written, name)), None)
 
 
 def closest(written: str, names: Iterable[str]) -> str | None:
@@ -21,15 +21,19 @@ def closest(written: str, names: Iterable[str]) -> str | None:
 
 
 def _is_slip(written: str, name: str) -> bool:
-    if written == name or abs(len(written) - len(name)) > 2:
+    if written == name:
         return False
-    ours, theirs = (re.split(r"[-_]", each.lower()) for each in (written, name))
+    ours, theirs = _words(written), _words(name)
     if "".join(ours) == "".join(theirs):
         return len(name) > _SHORTEST_WORD
     if len(ours) != len(theirs):
         return False
     differing = [(one, other) for one, other in zip(ours, theirs, strict=True) if one != other]
     return len(differing) == 1 and _is_mistyped(*differing[0])
+
+
+def _words(name: str) -> list[str]:
+    return name.lower().replace("-", "_").split("_")
 
 
 def _is_mistyped(written: str, word: str) -> bool:

@@ -5,7 +5,7 @@ import pytest
 from helpers import findings, severities, write
 from preflight import Fact
 from preflight.core.machine import Gpu, Packages
-from preflight.engine.collect import collect
+from preflight.engine.api import entries
 from preflight.engine.judge import judge
 from preflight.engine.result import Report
 from preflight.engine.workspace import Options, Workspace
@@ -206,7 +206,7 @@ def test_conflicts(config, packages, severity):
 )
 def test_a_host_that_only_checks_gives_no_error(card, device, expected):
     path = write("a.yaml", HF + "optim: adamw_8bit")
-    ((entry,),) = collect(Workspace(Options(target=card.name)), [path], [])
+    ((entry,),) = entries([path], Workspace(Options(target=card.name)), [])
     host = entry.machine.copy()
     host.final = False
     host.packages = Packages({name: Fact("2.9.1", "measured") for name in ("torch", "accelerate")}, complete=True)

@@ -22,6 +22,7 @@ _WRAPPERS = frozenset({"args", "params", "kwargs", "init_args", "config", "conf"
 _BY_STAGE = frozenset({"lr", "update_freq", "accum_count"})
 _REFERENCE = regex(r"\$\{(\w[\w.-]*)\}|!ref <(\w+)>")  # OmegaConf's and HyperPyYAML's
 _MOST_TO_FOLLOW = 2000
+_PATTERNS = [(row, regex(row.names)) for row in SPELLINGS]
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Leaf:
 
 @lru_cache(maxsize=8192)
 def _spellings_of(name: str) -> tuple[Spelling, ...]:
-    return tuple(row for row in SPELLINGS if re.fullmatch(row.names, name))
+    return tuple(row for row, names in _PATTERNS if names.fullmatch(name))
 
 
 @lru_cache(maxsize=8192)

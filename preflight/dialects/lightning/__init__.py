@@ -19,6 +19,8 @@ def recognises(document: Document) -> bool:
     commands = [word.value for word in words.value] if words and isinstance(words.value, list) else []
     if document.has("defaults", "trainer._target_") or any(word in OTHER_COMMANDS for word in commands):
         return False
+    if "fit" not in commands and not any("trainer" in key[-1] or "class_path" in key[-1] for key, _ in document.keys):
+        return False
     parsed = replace(document, root=as_parsed(document.root))
     trainer = parsed.find("trainer")
     arguments = trainer.children.keys() if trainer else set()

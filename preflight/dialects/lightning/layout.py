@@ -35,6 +35,8 @@ def _nested(node: Node) -> Node:
     """`trainer.max_epochs: 3` is `trainer: {max_epochs: 3}`."""
     if not node.children:
         return node
+    if not any("." in key for key in node.children):
+        return replace(node, value={key: _nested(child) for key, child in node.children.items()})
     result = replace(node, value={})
     for key, child in node.children.items():
         result = merged(result, put(replace(node, value={}), tuple(key.split(".", 8)), _nested(child)))
