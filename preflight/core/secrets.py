@@ -56,7 +56,7 @@ def note_environment(environ: Mapping[str, str]) -> None:
 def note_variable(name: str, value: str) -> None:
     if len(value) < _SHORTEST:
         return
-    for start, end in _shaped(value):
+    for start, end in _shaped(value[:4096]):
         _note(value[start:end])
     named = _may_name_one(name) and _SECRET_VARIABLE.search(name)
     is_random = len(value) >= 20 and value[0] != "/" and not value.islower() and _RANDOM.fullmatch(value[:200])

@@ -14,6 +14,8 @@ from preflight.core.span import Source, Span
 
 _WORTH_PARSING = regex(r"environ\b|putenv|enable_cudnn_sdp|sdpa?_kernel|hydra|ultralytics")
 _YOLO_CLASSES = regex(r"YOLO\w*|RTDETR")
+_LONGEST_CHAIN = 10
+_MOST_LOOKUPS = 20_000  # a name may stand for a list of names, each of which does too
 _CONDITIONS = (ast.If, ast.IfExp, ast.Try, ast.While, ast.For, ast.Match)
 
 
@@ -53,6 +55,8 @@ def _read(name: str, text: str) -> EntryCode:
 class _Reader:
     def __init__(self, code: EntryCode, tree: ast.Module) -> None:
         self.code, self.tree = code, tree
+        self.lookups = 0
+        self.is_ascii = code.source.text.isascii()
         nodes = list(ast.walk(tree))
         stored = Counter(node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
         stored.update(node.arg for node in nodes if isinstance(node, ast.arg))
@@ -125,8 +129,9 @@ class _Reader:
 
     def _yolo(self, call: ast.Call, receiver: ast.expr) -> None:
         made = self._meant(receiver)
-        while isinstance(made, ast.Call) and isinstance(made.func, ast.Attribute) and made.func.attr in ("load", "to"):
-            made = self._meant(made.func.value)
+        for _ in range(_LONGEST_CHAIN):  # `model = model.to(device)` leads back to itself
+            if isinstance(made, ast.Call) and isinstance(made.func, ast.Attribute) and made.func.attr in ("load", "to"):
+                made = self._meant(made.func.value)
         is_yolo = isinstance(made, ast.Call) and _YOLO_CLASSES.fullmatch(_name(made.func).rpartition(".")[2])
         keys = self._keywords(call.keywords)
         if not (is_yolo or {"data", "imgsz"} & keys.keys()):  # torch's own `model.train()`
@@ -159,6 +164,9 @@ class _Reader:
         return found
 
     def _meant(self, node: ast.expr) -> ast.expr:
+        self.lookups += 1
+        if self.lookups > _MOST_LOOKUPS:
+            raise RecursionError
         return self.bound.get(node.id, node) if isinstance(node, ast.Name) else node
 
     def _value(self, node: ast.expr) -> Node:
@@ -175,6 +183,8 @@ class _Reader:
         source = self.code.source
 
         def offset(line: int, column: int) -> int:  # ast counts columns in bytes
+            if self.is_ascii:
+                return source.line_start(line) + column
             return source.line_start(line) + len(source.line(line).encode()[:column].decode(errors="ignore"))
 
         end = offset(node.end_lineno or node.lineno, node.end_col_offset or 0)

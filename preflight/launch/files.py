@@ -13,6 +13,8 @@ from preflight.launch.written import WRITTEN, parse_written
 from preflight.sources.errors import UnreadableError
 from preflight.sources.load import load
 
+_LONGEST_PATH = 4096
+
 
 @dataclass(frozen=True)
 class Folder:
@@ -26,7 +28,7 @@ class Folder:
         """After `cd`."""
         if name is not None and name.startswith(("/", "~")):
             return replace(self, path=os.path.normpath(name))
-        known = name is not None and self.path is not None
+        known = name is not None and self.path is not None and len(self.path) < _LONGEST_PATH
         return replace(self, path=os.path.normpath(os.path.join(self.path or "", name or "")) if known else None)
 
     def on_host(self, name: str) -> str | None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from preflight.core.document import Document
 from preflight.launch.context import Context
-from preflight.launch.trace import Trace
+from preflight.launch.trace import LOOKUP, Trace
 from preflight.launch.words import UNKNOWN, Word
 from preflight.sources.errors import UnreadableError
 from preflight.sources.load import format_of, load
@@ -23,6 +23,7 @@ def open_script(name: Word, context: Context, trace: Trace) -> tuple[Word, Conte
         if not written.text.strip(UNKNOWN + "\n"):
             raise UnreadableError("the script makes it")
         return written, context
+    trace.spend(LOOKUP)
     path, doubt = context.folder.find(name)
     if path is None:
         raise UnreadableError("it was not found" if name.known else "only running could tell its path")

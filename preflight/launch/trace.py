@@ -11,6 +11,8 @@ from preflight.launch.context import Context, Launch
 
 MOST_STEPS = 300_000  # of commands and of the pieces in their words
 MOST_LAUNCHES = 500
+MOST_ARGUMENTS = 2000  # of one program
+LOOKUP = 100  # the steps that it costs to look for a file
 DEEPEST = 20  # scripts, functions and `bash -c` inside one another
 
 
@@ -38,7 +40,10 @@ class Trace:
     def add(self, launch: Launch) -> None:
         if len(self.launches) >= MOST_LAUNCHES:
             raise TooLongError(f"it starts more than {MOST_LAUNCHES} programs")
-        self.launches.append(launch)
+        if len(launch.arguments) > MOST_ARGUMENTS:
+            self.notice(f"{launch.program.span}: a command with more than {MOST_ARGUMENTS:,} arguments was not checked")
+        else:
+            self.launches.append(launch)
 
     def notice(self, text: str) -> None:
         if text not in self.notices:

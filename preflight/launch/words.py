@@ -1,9 +1,11 @@
 """Text that knows where each part of it was written, and which parts only running could tell."""
 
 import shlex
+from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import accumulate
 
 from preflight.core.lazy import dataclass
 from preflight.core.secrets import note_text
@@ -45,6 +47,10 @@ class Word:
     def text(self) -> str:
         return "".join(piece.text for piece in self.pieces)
 
+    @cached_property
+    def _ends(self) -> list[int]:
+        return list(accumulate(len(piece.text) for piece in self.pieces))
+
     @property
     def size(self) -> int:
         """What it costs to handle."""
@@ -73,11 +79,12 @@ class Word:
 
     def cut(self, start: int, end: int | None = None) -> "Word":
         end = len(self.text) if end is None else end
-        pieces, at = [], 0
-        for piece in self.pieces:
-            if at < end and start < at + len(piece.text):
-                pieces.append(piece.cut(max(0, start - at), min(len(piece.text), end - at)))
-            at += len(piece.text)
+        pieces = []
+        for index in range(bisect_right(self._ends, start), len(self.pieces)):
+            piece = self.pieces[index]
+            if (at := self._ends[index] - len(piece.text)) >= end:
+                break
+            pieces.append(piece.cut(max(0, start - at), min(len(piece.text), end - at)))
         is_written_here = len(pieces) == 1 and self.span.holds(pieces[0].span)
         return Word(tuple(pieces), pieces[0].span if is_written_here else self.span)
 

@@ -7,7 +7,7 @@ from preflight.core.document import Computed, Document, Node, Problem, Repeat
 from preflight.core.lazy import regex
 from preflight.core.secrets import note_variable
 from preflight.core.span import Source, Span
-from preflight.sources.errors import MOST_REPEATS
+from preflight.sources.errors import MAX_BYTES, MOST_REPEATS, UnreadableError
 
 _BLANK = regex(r"(?:[\s;]+|#[^\r\n]*)*")
 _LINE = regex(r"[^\r\n]*")
@@ -16,11 +16,13 @@ _QUOTED = regex(r"""("(?:[^"\\]|\\.)*"|'[^']*')[ \t]*;?[ \t]*(?:#[^\r\n]*)?(?![^
 # After `export`, or beside other assignments, a line is the shell's: a value ends at a space or a semicolon.
 _SHELL_LINE = regex(r"export[ \t].*|[^#]*(?:[; \t][A-Z][A-Z\d_]*=.*|;[ \t]*(?:#.*)?)")
 _SHELL_QUOTED = regex(r"""("(?:[^"\\]|\\.)*"|'[^']*')(?![^\s;])""", re.DOTALL)
-_SHELL_BARE = regex(r"(?:\$\([^\r\n]*\)|\$\{[^{}\r\n]*\}|`[^`\r\n]*`|[^\s;])*")
+_SHELL_BARE = regex(r"(?:\$\([^\r\n]{0,1000}\)|\$\{[^{}\r\n]*\}|`[^`\r\n]*`|[^\s;])*")
 _BARE = regex(r"(?:\S|[ \t]+(?=[^\s#]))*")
 _HARMLESS = regex(r"(?:set [-+]\w+(?: \w+)?|(?:export[ \t]+)?[A-Za-z_]\w*)[ \t]*(?:#.*)?")
 _EXPANSION = regex(r"""\\(["\\$`])|\$\{(\w+)(?::-([^}$`]*))?\}|\$([A-Za-z_]\w*)|\$[({\d]|`""")
 _LONGEST_VALUE = 2**17  # Linux refuses a longer variable, and references can double a value on every line
+_LONGEST_LINE = 2**15
+_MOST_ENTRIES = 2000
 
 
 def parse_env(source: Source, inherited: Mapping[str, str]) -> Document:
@@ -29,9 +31,13 @@ def parse_env(source: Source, inherited: Mapping[str, str]) -> Document:
     problems = []
     repeats: list[Repeat] = []
     known = dict(inherited)
-    at = 0
+    at = entries = size = 0
     while (at := _end(_BLANK, text, at)) < len(text):
         line = Span(source, at, _end(_LINE, text, at))
+        if (entries := entries + 1) > _MOST_ENTRIES or line.end - line.start > _LONGEST_LINE:
+            raise UnreadableError(
+                f"it has more than {_MOST_ENTRIES:,} entries, or a line over {_LONGEST_LINE // 1024} KiB"
+            )
         name = _NAME.match(text, at)
         at = line.end
         if name is None:
@@ -53,6 +59,8 @@ def parse_env(source: Source, inherited: Mapping[str, str]) -> Document:
             at = _end(_SHELL_BARE if is_shell else _BARE, text, start)
             span = Span(source, start, at)
             value = _expand(span.text, known)
+        if (size := size + (len(value) if isinstance(value, str) else 0)) > 2 * MAX_BYTES:
+            raise UnreadableError(f"its values come to more than {2 * MAX_BYTES // 2**20} MiB once they are expanded")
         node = Node(value, span, Span(source, *name.span(1)))
         earlier = nodes.get(name[1]) if len(repeats) < MOST_REPEATS else None
         if earlier and not re.search(rf"\$\{{?{name[1]}\b", text[earlier.span.end : span.end]):

@@ -19,5 +19,9 @@ class UnreadableError(Exception):
     """The file may be valid, but we cannot or will not read it."""
 
 
+def too_many_values() -> UnreadableError:
+    return UnreadableError(f"it holds more than {MAX_NODES:,} values")
+
+
 def too_deep() -> UnreadableError:
     return UnreadableError(f"it is nested more than {MAX_DEPTH} levels deep")

@@ -6,7 +6,7 @@ import re
 from preflight.core.document import Document, Liberty, Node, Repeat
 from preflight.core.lazy import regex
 from preflight.core.span import Source, Span
-from preflight.sources.errors import MOST_REPEATS, ParseError
+from preflight.sources.errors import MAX_NODES, MOST_REPEATS, ParseError, too_many_values
 from preflight.sources.positions import Places, Route, attach
 
 _STRING = r'"(?:[^"\\\n]|\\.)*"'
@@ -40,6 +40,8 @@ class _Scanner:
         self.repeats: list[Repeat] = []
 
     def scan(self, first: re.Match[str], route: Route, key: Span | None) -> None:
+        if len(self.places) > MAX_NODES:
+            raise too_many_values()
         last = first
         if first[0] == "{":
             seen: set[str] = set()

@@ -7,7 +7,7 @@ import tomli
 from preflight.core.document import Document
 from preflight.core.lazy import regex
 from preflight.core.span import Source, Span
-from preflight.sources.errors import ParseError
+from preflight.sources.errors import MAX_NODES, ParseError, too_many_values
 from preflight.sources.positions import Places, Route, attach
 
 _STRING = r""""(?:[^"\\]|\\.)*"|'[^']*\'"""
@@ -84,6 +84,8 @@ class _Scanner:
         self._value(route, key_span)
 
     def _value(self, route: Route, key_span: Span | None) -> None:
+        if len(self.places) > MAX_NODES:
+            raise too_many_values()
         opener = self._next_character()
         start = self.at
         if opener in "[{":

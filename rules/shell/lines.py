@@ -10,7 +10,7 @@ from preflight.core.script import Command
 from preflight.core.span import Span
 
 _ARGUMENT = regex(r"--?[A-Za-z]|[+~]*[\w/]+(\.\w+)+=|[+~]+\w+=")
-_BETWEEN = regex(r"(?:\s|\\|#[^\n]*)*")
+_BETWEEN = regex(r"(?:\s|\\|#[^\n]*(?![^\n]))*")
 _AFTER_BACKSLASH = regex(r"(?m)(?<!\\)\\([ \t]+|(?=#))(#[^\r\n]*)?(?=\r?$)")
 _COMMENT_LINE = regex(r"\\\r?\n[ \t]*(#[^\r\n]*)")
 _BLANK_LINE = regex(r"(\\)\r?\n[ \t]*\r?\n")

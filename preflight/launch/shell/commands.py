@@ -85,6 +85,7 @@ def _run(shell: "Shell", command: Simple, words: list[Word], stdin: Word | None)
     if _ENTERS_ENVIRONMENT.fullmatch(" ".join(word.text for word in words[:2])):
         state.context = replace(state.context, own_packages=True)
         return PRESUMABLY
+    shell.trace.spend(len(state.variables) // 16)
     context = state.for_child()
     context = replace(context, commands=(*context.commands, shell.place(command)))
     state.jobs += tuple(

@@ -11,11 +11,14 @@ from preflight.launch.words import FURTHER_ARGUMENTS, UNKNOWN, Word
 _NUMERIC: dict[str, Callable[[int, int], bool]] = {
     f"-{name}": getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")
 }
+_LONGEST_TEST = 200  # words
 _JOINING = ((("||", "-o"), max), (("&&", "-a"), min))  # the loosest first
 
 
 def test(words: Sequence[Word], *, patterns: bool) -> float:
     """How likely it is to hold. Tests of files are never settled, since the job may run elsewhere."""
+    if len(words) > _LONGEST_TEST:
+        return MAYBE
     texts = [word.text for word in words]
     for signs, combine in _JOINING:
         depth = 0

@@ -18,7 +18,7 @@ from preflight.sources.shell.lexer import Part, RawWord
 
 _LONGEST_VALUE = 2**17  # Linux refuses a longer one, and a script can double a value on every line
 _MOST_ITEMS = 1000
-_BRACES = regex(r"\{(?:(-?\d{1,9})\.\.(-?\d{1,9})(?:\.\.-?(\d{1,9}))?|([^{}]*,[^{}]*))\}")
+_BRACES = regex(r"\{(?:(-?\d{1,9})\.\.(-?\d{1,9})(?:\.\.-?(\d{1,9}))?|([^{},]*,[^{}]*))\}")
 
 
 @dataclass(eq=False)
@@ -56,7 +56,7 @@ class Expander:
         if len(found.words) == 1:
             word = replace(found.words[0], span=place)
             is_plain = all(part.kind == "text" and not part.quoted for part in raw.parts)
-            return _braces(word) if is_plain else [word]
+            return _braces(word, self.trace) if is_plain else [word]
         return found.words
 
     def calculate(self, expression: Word) -> Word:
@@ -138,7 +138,7 @@ class _Fields:
         self._pieces, self._is_open = [], False
 
 
-def _braces(word: Word) -> list[Word]:
+def _braces(word: Word, trace: Trace) -> list[Word]:
     """`{0..3}` and `a{b,c}`."""
     if not (match := _BRACES.search(word.text)):
         return [word]
@@ -148,6 +148,7 @@ def _braces(word: Word) -> list[Word]:
     before, after = word.text[: match.start()], word.text[match.end() :]
     if _BRACES.search(after):
         return [Word.unknown(word.span, is_open=True)]
+    trace.spend(len(items) * (1 + (len(before) + len(after)) // 64))
     return [Word.of(before + item + after, word.span, word.doubt) for item in items]
 
 

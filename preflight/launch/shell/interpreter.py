@@ -15,7 +15,7 @@ from preflight.launch.shell import conditions
 from preflight.launch.shell.commands import run_command
 from preflight.launch.shell.expansion import Expander, counted
 from preflight.launch.shell.state import LIKELY, MAYBE, NO, PRESUMABLY, UNLIKELY, YES, State, merged
-from preflight.launch.trace import DEEPEST, TooLongError
+from preflight.launch.trace import DEEPEST, LOOKUP, TooLongError
 from preflight.launch.words import Word
 from preflight.sources.shell import lexer
 from preflight.sources.shell import statements as syntax
@@ -24,6 +24,7 @@ from preflight.sources.shell.syntax import parse_script
 
 _CONDITIONAL = "it runs only under a condition that cannot be settled here"
 _MOST_TURNS = 100
+_DEEPEST_GLOB = 3  # folders with a wildcard; each one multiplies the search
 _SEQ = regex(r"(?:\$\(|`)\s*seq\s")
 
 Way = tuple[float, Callable[[], object]]
@@ -92,6 +93,7 @@ class Shell(Expander):
     @contextmanager
     def until(self, stop: str) -> Iterator[None]:
         """The stretch that a `break`, `continue` or `return` ends. The ways that took it join the rest here."""
+        self.trace.spend((len(self.state.variables) + len(self.state.functions)) // 64)
         before, earlier = self.state.copy(), len(self._left)
         yield
         joining = [way for way in self._left[earlier:] if way[1].stop == stop]
@@ -193,7 +195,9 @@ class Shell(Expander):
     def _globbed(self, word: Word) -> list[Word]:
         if "*" not in word.text:
             return [word]
-        for pattern in self.state.context.folder.places(word.text, word.span) if word.known else ():
+        self.trace.spend(LOOKUP)
+        is_shallow = sum("*" in folder or "?" in folder for folder in word.text.split("/")) <= _DEEPEST_GLOB
+        for pattern in self.state.context.folder.places(word.text, word.span) if word.known and is_shallow else ():
             if found := sorted(islice(glob.iglob(str(pattern)), _MOST_TURNS)):
                 return [Word.of(os.path.abspath(path), word.span) for path in found]
         return [Word.unknown(word.span)]

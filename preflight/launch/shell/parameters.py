@@ -168,8 +168,11 @@ def _edited(
             rest = words[max(0, begin - first) if begin >= 0 else begin :]
             return (rest or [word for word in words[-1:] if word.is_open])[:length]
         return [_changed(word, lambda value: value[begin:][:length], place) for word in words]
-    if not left.known or (right and not right.known):
+    if not left.known or (right and (not right.known or len(right.text) > _LONGEST_MATCHED)):
         return [Word.unknown(place)]
+    tries_every_stretch = operator in ("/", "//") and set(left.text) & set("*?[")
+    lengths = (len(word.text) for word in words if len(word.text) <= _LONGEST_MATCHED)
+    shell.trace.spend(sum(length**2 if tries_every_stretch else length for length in lengths) // 8)
     change = _CASES.get(operator) or (lambda value: _replaced(value, operator, left.text, right.text if right else ""))
     return [_changed(word, change, place) for word in words]
 

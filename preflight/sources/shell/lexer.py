@@ -21,7 +21,7 @@ _IN_STRING = regex(r'[^\\"$`]+')
 _ANSI_STRING = regex(r"\$'((?:[^'\\]|\\.)*)'?", re.DOTALL)
 _BACKTICKS = regex(r"`(?:[^`\\]|\\.)*`?", re.DOTALL)
 _PARAMETER = regex(r"\$(?:[A-Za-z_][A-Za-z\d_]*|[\d@*#?$!-])")
-_OLD_ARITHMETIC = regex(r"\$\[[^\]]*\]")
+_OLD_ARITHMETIC = regex(r"\$\[[^\]]{0,500}\]")
 _REDIRECTION = regex(r"&>>?|\d*(?:<<<|<<-?|>>|[<>]&|>\||<>|[<>](?!\())")
 _TEST_OPERATOR = regex(r"&&|\|\||[()<>|]")
 

@@ -26,7 +26,10 @@ from preflight.sources.shell.statements import (
 # Valid text on which tree-sitter fails: a comment in backticks, and a backslash at the very end.
 _BLANKED = regex(r"`#[^`\n]*`|\\\s*\Z|\r(?<!\\\r)")
 # The lexer reads these itself, so tree-sitter need only see a word.
-_FLATTENED = regex(r"""\$\{[^{}'"`\n\\]*\}|\$\(\([^()'"`\n\\]*\)\)|(?<=[\w}])==?(?=\\\r?\n)|[^\0-\x7f]""")
+_FLATTENED = regex(
+    r"\$\[(?:[^\[\]\n]*\])?|"
+    r"""\$\{[^{}'"`\n\\]*\}|\$\(\([^()'"`\n\\]*\)\)|(?<=[\w}])==?(?=\\\r?\n)|[^\0-\x7f]"""
+)
 _SIMPLE = ("command", "variable_assignment", "variable_assignments", "declaration_command", "unset_command")
 
 

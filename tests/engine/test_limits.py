@@ -1,0 +1,63 @@
+"""Input beyond a limit is refused with its cause, and small input never takes long. Nothing is timed: it would hang."""
+
+import os
+
+import pytest
+
+from helpers import as_json, facts, write
+
+TRAIN = "python train.py --lr 3e-4 --batch_size 8 --epochs 2"
+
+
+def doubling(line):
+    return "".join(line.format(new=f"a{level + 1}", old=f"a{level}") + "\n" for level in range(60))
+
+
+REFUSED = {
+    "nesting": ("a.json", "[" * 101 + "1" + "]" * 101, "100 levels deep"),
+    "aliases": ("a.yaml", "a0: &a0 1\n" + doubling("{new}: &{new} [*{old}, *{old}]"), "100,000 values"),
+    "values": ("a.json", "[" + "1," * 100_001 + "1]", "100,000 values"),
+    "variables": ("a.env", "A=1;" * 2001, "2,000 entries"),
+    "expanded variables": ("a.env", "A=a\n" + "A=$A$A\n" * 16 + "B=$A\n" * 99, "2 MiB once they are expanded"),
+    "arguments": ("a.sh", TRAIN + " {1..999}" * 3, "2,000 arguments"),
+    "recursion": ("a.sh", "source a.sh", "more than 20 deep"),
+    "patterns": ("a.sh", f"A={'a' * 400}; for i in {{1..999}}; do B=${{A//b*/x}}; done", "300,000 steps"),
+    "braces": ("a.sh", f"echo {'a' * 30_000}{{1..1000}}", "300,000 steps"),
+    "include cycle": ("a.yaml", "lr: 1e-3\nepochs: 3\nbatch_size: 8\ndata: !include a.yaml", "which was not read"),
+}
+
+
+@pytest.mark.parametrize("kind", REFUSED)
+def test_a_refusal_names_the_limit(kind):
+    name, text, cause = REFUSED[kind]
+    answer = as_json("check", write(name, text), write("b.sh", TRAIN), "--target", "none")
+    assert [notice for notice in answer["notices"] if name in notice and cause in notice]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{TRAIN}\n{'# ' * 80}\n[[ a ]]\necho",
+        f"{TRAIN}\n{'#' * 80}\nif true; then echo; fi",
+        f"echo {{{',' * 200_000}\n{TRAIN}",
+        f"[[ {'a && ' * 5000} a ]]\n{TRAIN}",
+        f"for name in {'*/' * 14}*.yaml; do echo; done\n{TRAIN}",
+        f"N=$[(1 + 2) * 3]\n{TRAIN}",
+    ],
+    ids=["comments", "banner", "commas", "condition", "glob", "old arithmetic"],
+)
+def test_a_script_that_invites_backtracking(text):
+    for name in "abcdef":
+        os.symlink(".", name)
+    assert facts(write("a.sh", text))["optim.lr"] == 3e-4
+
+
+def test_a_model_that_is_given_its_own_value():
+    code = "from ultralytics import YOLO\nfrom zoo import m\nm = m.to(0)\nm.train(data='coco8.yaml', batch=4)"
+    assert facts(write("a.py", code))["batch.micro"] == 4
+
+
+@pytest.mark.parametrize("line", ["{new} = [{old}, {old}]", "{new} = dict(**{old}, **{old})"])
+def test_names_in_code_that_double(line):
+    write("train.py", "import ultralytics\na0 = dict(x=1)\n" + doubling(line) + "YOLO('a').train(data=a60, **a60)")
+    assert facts(write("a.sh", TRAIN))["optim.lr"] == 3e-4
