@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from preflight import Fact, Run
 from preflight.core import values
+from preflight.core.fact import shared_by_rules
 from preflight.core.keys import Keys, NotApplicableError
 
 T = TypeVar("T")
@@ -14,6 +15,7 @@ MICRO_BATCH = "per_device_train_batch_size micro_batch_size"
 _OWN_LOOP = ("checkpointing_steps", "num_warmup_steps", "with_tracking")
 
 
+@shared_by_rules
 def find_trainer(run: Run) -> Keys | None:
     """None where no Trainer runs. A script's own config may keep the arguments in one of its sections."""
     keys = run.configs.get(run.dialect)

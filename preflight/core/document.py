@@ -105,4 +105,4 @@ class Document:
 
     def has(self, *keys: str) -> bool:
         """Whether any of the dotted keys is present."""
-        return any(self.find(key) is not None for key in keys)
+        return any(map(self.find, keys))

@@ -66,7 +66,7 @@ class Fact(Generic[T_co]):
 
     def get(self, default: U) -> T_co | U:
         """The value, or `default` when it is unknown."""
-        return self.value if self.known else default
+        return default if self.origin is None else self.value
 
     @property
     def spelling(self) -> str:

@@ -116,5 +116,12 @@ class Machine(Group):
 
     def mount_of(self, path: str) -> Mount | None:
         """The mount that holds an absolute path. Of two at one point, the later is on top."""
-        holders = [mount for mount in self.mounts.value if PurePosixPath(path).is_relative_to(mount.path)]
-        return max(reversed(holders), key=lambda mount: len(PurePosixPath(mount.path).parts), default=None)
+        holders = [
+            mount for mount in self.mounts.value if _parts(path)[: len(_parts(mount.path))] == _parts(mount.path)
+        ]
+        return max(reversed(holders), key=lambda mount: len(_parts(mount.path)), default=None)
+
+
+@lru_cache(maxsize=1024)
+def _parts(path: str) -> tuple[str, ...]:
+    return PurePosixPath(path).parts

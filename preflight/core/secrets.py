@@ -66,8 +66,11 @@ def note_variable(name: str, value: str) -> None:
 
 def note_text(text: str) -> None:
     """The credentials that a file or a command states beside their names."""
-    for start, end in (*_named(text, surely=True), *_shaped(text)):
+    for start, end in _shaped(text):
         _note(text[start:end])
+    for line in text.split("\n") if _may_name_one(text) else ():  # a line without a hint is spared the patterns
+        for start, end in _named(line, surely=True):
+            _note(line[start:end])
 
 
 def hidden(text: str) -> str:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from preflight.core.document import Document
@@ -127,7 +127,9 @@ class Workspace:
         }
         is_guess = python is not None and not (final or self.options.python)
         doubt = "that of the Python at hand; --python names the job's" if is_guess else ""
-        machine.packages = replace(machine.packages, versions=machine.packages.versions | given, doubt=doubt)
+        if given:
+            machine.packages = replace(machine.packages, versions=machine.packages.versions | given)
+        machine.packages = _doubted(machine.packages, doubt)
         return machine
 
     def environment(self, env_files: Sequence[str], *, inherit: bool) -> tuple[Environment, list[Document]]:
@@ -139,6 +141,11 @@ class Workspace:
                 env = env.extended(documents[-1])
             self._environments[key] = env, documents
         return self._environments[key]
+
+
+@lru_cache(maxsize=8)  # so that runs share what has been asked of it
+def _doubted(packages: Packages, doubt: str) -> Packages:
+    return replace(packages, doubt=doubt)
 
 
 def _read_project(file: Path | None) -> Project:

@@ -32,8 +32,8 @@ def find_checkpoints(run: Run, job: Job) -> None:
 
 def _locate(folder: Folder, name: Fact[Any], *, exactly: bool = False) -> str | None:
     """An output folder is looked for only where the job would write it: a namesake elsewhere is another run's."""
-    places = folder.places(name.get("") or "", None if exactly else name.span)
-    return next((str(path) for path in places if os.path.exists(path)), None)
+    places = folder.places(name.get("") or "", None if exactly else name.span, os.path.exists)
+    return next(map(str, places), None)
 
 
 def _newest(run: Run, output: str) -> str | None:

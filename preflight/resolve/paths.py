@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from preflight.core.document import KeyPath, Node
 from preflight.core.fact import Fact
@@ -78,9 +79,14 @@ def _written(run: Run, root: Node) -> Iterator[tuple[str, Role, Fact[str]]]:
         yield "", "media", node_fact(images, listed[images], text)
     for path, node in _texts(root, ()):
         key = ".".join(path).lower().replace("-", "_")
-        if (match := _NAMED.search(key)) and (fact := node_fact(".".join(path), node, text)).known:
-            role = next(role for role in _ROLES if match[role])
+        if (role := _role_of(key)) and (fact := node_fact(".".join(path), node, text)).known:
             yield key, "settings" if images and key == "data" else role, fact
+
+
+@lru_cache(maxsize=8192)
+def _role_of(key: str) -> Role | None:
+    match = _NAMED.search(key)
+    return next(role for role in _ROLES if match[role]) if match else None
 
 
 def _texts(node: Node, path: KeyPath) -> Iterator[tuple[KeyPath, Node]]:

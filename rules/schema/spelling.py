@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+from functools import lru_cache
 
 from preflight.core.document import Node
 from preflight.core.fix import Fix, ReplaceText
@@ -32,6 +33,7 @@ def _is_slip(written: str, name: str) -> bool:
     return len(differing) == 1 and _is_mistyped(*differing[0])
 
 
+@lru_cache(maxsize=4096)
 def _words(name: str) -> list[str]:
     return name.lower().replace("-", "_").split("_")
 

@@ -108,7 +108,7 @@ def yaml_number_misread(document: Document) -> Findings:
         return
     for scalar in scalars(document):
         text, value = scalar.span.text, scalar.node.value
-        if type(value) is not int or re.search(r"seed|mode$|mask$|perm", scalar.key.lower()):
+        if type(value) is not int or text == str(value) or re.search(r"seed|mode$|mask$|perm", scalar.key.lower()):
             continue
         if re.fullmatch(r"0\d+", text) and int(text) != value:
             meant = text.lstrip("0")

@@ -174,7 +174,7 @@ def yaml_key_not_read(document: Document) -> Findings:
             if key.source.text[key.end :].lstrip()[:1] not in (",", "}"):
                 continue
             span = key
-        elif key and isinstance(value, str) and scalar.span.line > key.line and _GLUED.match(scalar.span.text):
+        elif key and isinstance(value, str) and _GLUED.match(scalar.span.text) and scalar.span.line > key.line:
             span = scalar.span
         else:
             continue

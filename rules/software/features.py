@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from preflight import Fact, Run
@@ -163,10 +163,16 @@ def _flash(run: Run, backend: Fact[str]) -> Iterator[Use]:
 def _by_keys(run: Run) -> Iterator[Use]:
     has_own_loop = "no_trainer" in run.job.program.get("")
     for framework, key, node in _leaves(run):
-        for row in SPELLINGS if _any_spelling().fullmatch(key) else ():
+        for row in _spellings_of(key):
             is_obeyed = framework in row.obeyed_by and not (framework == "hf" and has_own_loop)
-            if (is_obeyed or not row.only) and re.fullmatch(rf"(.*\.)?({row.key})", key) and _holds(node, row.value):
+            if (is_obeyed or not row.only) and _holds(node, row.value):
                 yield Use(row.feature, node_fact(key, node, str), is_obeyed)
+
+
+@lru_cache(maxsize=8192)
+def _spellings_of(key: str) -> list[Spelling]:
+    rows = SPELLINGS if _any_spelling().fullmatch(key) else ()
+    return [row for row in rows if re.fullmatch(rf"(.*\.)?({row.key})", key)]
 
 
 @cache

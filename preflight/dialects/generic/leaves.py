@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import TypeVar
 
 from preflight.core.document import Computed, Document, KeyPath, Node
@@ -53,6 +53,11 @@ def _snake(key: str) -> KeyPath:
     return tuple(re.sub(r"(?<=[a-z])(?=[A-Z])|[-\s]", "_", part).lower().strip("_") for part in key.split("."))
 
 
+@lru_cache(maxsize=8192)
+def _is_foreign(sections: KeyPath) -> bool:
+    return any(map(FOREIGN_SECTION.fullmatch, sections))
+
+
 def own_name(fact: Fact[object]) -> str:
     """The last part of the key that stated a fact."""
     return (fact.key or "").rpartition(".")[2].lower()
@@ -100,9 +105,7 @@ def _values(section: Node, path: KeyPath, steps: KeyPath) -> Iterator[tuple[KeyP
     is_off = steps and switch is not None and str(switch.value).lower() == "false" and not re.match(SAVING, steps[-1])
     for key, node in section.children.items():
         words = _snake(key)
-        if (is_off and node is not switch) or any(
-            map(FOREIGN_SECTION.fullmatch, words[: None if node.children else -1])
-        ):
+        if (is_off and node is not switch) or _is_foreign(words[: None if node.children else -1]):
             continue
         if isinstance(node.value, dict):
             yield from _values(node, (*path, key), steps + words)
@@ -119,8 +122,12 @@ class Search:
         return bool(self.all(names, within))
 
     def all(self, names: str, within: str | None = None) -> list[Leaf]:
-        matches = re.compile(names).fullmatch
-        return [leaf for leaf in self.leaves if matches(leaf.name) and leaf.is_within(within)]
+        matching = set(filter(re.compile(names).fullmatch, self._names))
+        return [leaf for leaf in self.leaves if leaf.name in matching and leaf.is_within(within)] if matching else []
+
+    @cached_property
+    def _names(self) -> set[str]:
+        return {leaf.name for leaf in self.leaves}
 
     def find(self, names: str, parse: Parser[T], within: str | None = None) -> Fact[T]:
         return self.agreed([(leaf, parse) for leaf in self.all(names, within)])

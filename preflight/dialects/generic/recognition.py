@@ -56,7 +56,9 @@ def _states_a_run(document: Document, leaves: list[Leaf]) -> bool:
 
 def _is_for_other_use(document: Document, leaves: list[Leaf]) -> bool:
     """A trainer often evaluates with the config that it trains with, and one switch or a few keys over it."""
-    switched_on = [leaf for leaf in leaves if str(leaf.node.value).lower() == "true"]
+    switched_on = [
+        leaf for leaf in leaves if isinstance(value := leaf.node.value, bool | str) and str(value).lower() == "true"
+    ]
     if any(_NO_TRAINING.fullmatch(leaf.name) for leaf in switched_on):
         return True
     if only_predicts(document):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import cache
 
 from preflight.core.document import KeyPath
 from preflight.core.lazy import dataclass
@@ -105,14 +106,16 @@ TRAINERS = (
 def plain_names(paths: Sequence[KeyPath]) -> list[str]:
     """The name of each key, made plain where the trainer is known."""
     keys, names = [".".join(path) for path in paths], [path[-1] for path in paths]
-    listing = "\n".join(keys)
+    listing = "\n" + "\n".join(keys)
     for trainer in TRAINERS:
         if all(_ending(sign).search(listing) for sign in trainer.signs):
             for written, meant in trainer.means.items():
                 pattern = _ending(written)
-                names = [meant if pattern.search(key) else name for key, name in zip(keys, names, strict=True)]
+                names = [meant if pattern.search(f"\n{key}") else name for key, name in zip(keys, names, strict=True)]
     return names
 
 
+@cache
 def _ending(pattern: str) -> re.Pattern[str]:
-    return re.compile(rf"(?<![^.\n])(?:{pattern})$", re.MULTILINE)
+    """It starts with the mark before a name, which a search can skip to."""
+    return re.compile(rf"[.\n](?:{pattern})$", re.MULTILINE)

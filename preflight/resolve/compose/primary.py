@@ -57,6 +57,9 @@ def seat_of(document: Document, files: Files) -> Seat | None:
     is_hydra = bool(entries or header)
     # An experiment is often in no defaults list, and is added with `+experiment=name`.
     adds_itself = header == "_global_" and any(entry.override and "hydra/" not in entry.group for entry in entries)
+    folder_names = os.path.abspath(document.source.name).split(os.sep)[-_DEEPEST_GROUP - 1 : -1]
+    if not (adds_itself or any(re.match(_RUN_GROUPS, name) for name in folder_names)):
+        return None
     for folder, steps in folders_above(document):
         if not steps or not (adds_itself or re.match(_RUN_GROUPS, steps[0])):
             continue
