@@ -24,6 +24,8 @@ from preflight.report.trial import trial_text
 
 def _limits(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
+        click.option("--stand-in", is_flag=True, help="Dry-run a stand-in of CMD's config, and not CMD itself."),
+        click.option("--try-save", is_flag=True, help="Also save CMD's model and optimizer, and read them back."),
         click.option("--max-memory", type=parse_size, metavar="SIZE", help="Cap the dry run, as in '8 GiB'."),
         click.option(
             "--timeout",
@@ -36,18 +38,29 @@ def _limits(command: Callable[..., None]) -> Callable[..., None]:
         click.option(
             "--steps",
             type=click.IntRange(2, 10_000),  # optimizer state exists only from the second
-            default=Limits.steps,
             metavar="N",
-            show_default=True,
-            help="Steps at the largest batch shape.",
+            help="Optimizer steps.  [default: 8 of CMD, 3 of a stand-in]",
         ),
     ):
         command = option(command)
     return command
 
 
-@click.command("dry-run")
-@click.argument("config")
+class _WithCommand(click.Command):
+    """Options may follow CONFIG, so only `--` can tell where a command starts."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        at = args.index("--") if "--" in args else len(args)
+        own, argv = args[:at], args[at + 1 :]
+        if len(argv) == 1 and os.path.isfile(argv[0]) and not shutil.which(argv[0]):  # `dry-run -- -odd-name.toml`
+            own, argv = args, []
+        rest = super().parse_args(ctx, own)
+        ctx.params["argv"] = tuple(argv)
+        return rest
+
+
+@click.command("dry-run", cls=_WithCommand)
+@click.argument("config", metavar="[CONFIG] [-- CMD...]", required=False)
 @options.reading
 @options.choosing
 @options.strict
@@ -55,21 +68,27 @@ def _limits(command: Callable[..., None]) -> Callable[..., None]:
 @options.output
 @options.verbose
 def dry_run(
-    config: str,
+    config: str | None,
+    argv: tuple[str, ...],
     strict: bool | None,
-    steps: int,
+    stand_in: bool,
+    try_save: bool,
+    steps: int | None,
     timeout: float,
     max_memory: int | None,
     output: str,
     verbose: bool,
     **given: Any,
 ) -> None:
-    """Check CONFIG, then train a stand-in of it for a few steps."""
-    gate = Gate(Options(**given), config=config)
+    """Check, then run a few steps of CMD under guards, or of a stand-in of CONFIG."""
+    if not (config or argv):
+        raise click.UsageError("Give a CONFIG, or a command after --.")
+    if try_save and (stand_in or not argv):
+        raise click.UsageError("--try-save needs the command itself: preflight dry-run --try-save -- CMD")
+    gate = Gate(Options(**given), argv, config)
     gate.check()
-    code = ranks.dry_run_as_rank(
-        gate, Limits(steps, timeout, max_memory), strict=strict, output=output, verbose=verbose
-    )
+    limits = Limits(steps or Limits.steps, timeout, max_memory, steps, try_save)
+    code = ranks.dry_run_as_rank(gate, limits, strict=strict, output=output, verbose=verbose)
     if code is not None:
         sys.exit(code)
     report = gate.report
@@ -77,7 +96,7 @@ def dry_run(
     if report.failed():
         report.notices.append("the dry run was not started, since the check found errors")
     else:
-        trial = _try_dry_run(gate, Limits(steps, timeout, max_memory))
+        trial = _try_command(gate, limits) if argv and not stand_in else _try_stand_in(gate, limits)
         if trial is None:
             say_report(report, verbose=verbose, err=True)
             sys.exit(CANNOT)
@@ -85,8 +104,7 @@ def dry_run(
         say(json_output.dumps(json_output.report_fields(report) | json_output.trial_fields(trial)))
     else:
         say_report(report, verbose=verbose, before_summary=trial_text(trial) if trial else "")
-    passed = trial and trial.outcome == "completed" and not trial.not_finite and not report.failed(strict=strict)
-    sys.exit(GO if passed else STOPPED)
+    sys.exit(GO if trial and trial.passed and not report.failed(strict=strict) else STOPPED)
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -105,19 +123,21 @@ def run(
     strict: bool,
     force: bool,
     with_dry_run: bool,
-    steps: int,
+    stand_in: bool,
+    try_save: bool,
+    steps: int | None,
     timeout: float,
     max_memory: int | None,
     verbose: bool,
     **given: Any,
 ) -> None:
-    """Check and dry-run CMD's config here, then become CMD."""
+    """Check and dry-run CMD here, then become CMD."""
     gate = Gate(Options(**given), argv, config)
     env, report = gate.launch_environment(), gate.report
     if shutil.which(argv[0], path=env.get("PATH")) is None:
         raise PreflightError(f"{argv[0]}: there is no such command, or it is not executable")
     gate.check()
-    limits = Limits(steps, timeout, max_memory)
+    limits = Limits(steps or Limits.steps, timeout, max_memory, steps, try_save)
     code = ranks.run_as_rank(gate, limits, strict=strict, force=force, verbose=verbose) if with_dry_run else None
     if code == GO:
         _become(argv, env)
@@ -125,7 +145,8 @@ def run(
         sys.exit(code)
     trial = None
     if with_dry_run and not report.failed(strict=strict):
-        trial = _try_dry_run(gate, Limits(steps, timeout, max_memory))
+        trial = None if stand_in else _try_command(gate, limits, falls_back=True)
+        trial = trial or _try_stand_in(gate, limits)
     elif with_dry_run and force:
         report.notices.append("no dry run: the check has already found faults")
     stopped = report.failed(strict=strict) and not force
@@ -140,9 +161,27 @@ def run(
     _become(argv, env)
 
 
-def _try_dry_run(gate: Gate, limits: Limits) -> Trial | None:
+def _progress(text: str) -> None:
+    say(click.style(f"dry run: {text}", dim=True), err=True)
+
+
+def _try_command(gate: Gate, limits: Limits, *, falls_back: bool = False) -> Trial | None:
     try:
-        return gate.dry_run(limits, lambda progress: say(click.style(f"dry run: {progress}", dim=True), err=True))
+        return gate.dry_run_command(limits, _progress, must_tell=falls_back)
+    except CannotDryRunError as error:
+        if falls_back:
+            gate.report.notices.append(f"the command itself was not dry-run: {error}")
+        else:
+            offer = "To try a stand-in of its config instead: preflight dry-run --stand-in -- ..."
+            gate.report.notices.insert(0, f"the command was not started: {error}. {offer}")
+        return None
+
+
+def _try_stand_in(gate: Gate, limits: Limits) -> Trial | None:
+    if limits.try_save:
+        gate.report.notices.append("no save was tried: that needs a dry run of the command itself")
+    try:
+        return gate.dry_run(limits, _progress)
     except CannotDryRunError as error:
         gate.report.notices.append(f"no dry run: {error}")
         return None

@@ -26,7 +26,7 @@ _BEYOND_THE_STANDIN = {
 
 
 class CannotDryRunError(Exception):
-    """No stand-in can be built for this run here. That says nothing about the run."""
+    """No stand-in can be built here, or the command cannot be guarded. That says nothing about the run."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,8 @@ class Limits:
     steps: int = 3
     seconds: float = 120
     memory: int | None = None
+    command_steps: int | None = None  # where the user has asked for a number
+    try_save: bool = False
 
 
 @dataclass(frozen=True)

@@ -73,11 +73,23 @@ class Gate:
         entry = self._entry(1, self._workspace.machine("local"), final=True)
         if not entry.has_config:
             raise CannotDryRunError("there is no training config to build a stand-in from")
-        if len(self._readings) > 1:
-            self.report.notices.append(f"of its {len(self._readings)} runs, only the first is dry-run")
         trial = dry_run(entry.run, entry.machine, self._python_with_torch(context), limits, progress)
-        judge_trial(entry, trial, self.report)
-        return trial
+        return self._judged(entry, trial)
+
+    def dry_run_command(self, limits: Limits, progress: Callable[[str], None], *, must_tell: bool = False) -> Trial:
+        """Raises CannotDryRunError for a command that cannot be guarded.
+
+        With `must_tell` it also raises where the dry run learnt nothing through no fault of the command's.
+        """
+        from preflight.dryrun.real.trial import dry_run_command
+
+        entry = self._entry(1, self._workspace.machine("local"), final=True)
+        env = self._workspace.environment(self.options.env_files, inherit=True)[0].exported()
+        trial = dry_run_command(self.argv, env, entry.run, entry.machine, limits, progress)
+        if must_tell and (why := _why_silent(trial)):
+            self.report.notices += [f"the dry run left {path} behind" for path in trial.left_behind]
+            raise CannotDryRunError(why)
+        return self._judged(entry, trial)
 
     def for_one_rank(self) -> tuple[Entry, str] | None:
         """The first run as it is on this host, and a Python with torch. None if the job starts somewhere else."""
@@ -92,6 +104,14 @@ class Gate:
         for name in env.unknown_names():
             self.report.notices.append(f"{name} is not passed on from its file: only a shell can tell its value")
         return env.exported()
+
+    def _judged(self, entry: Entry, trial: Trial) -> Trial:
+        if len(self._readings) > 1:
+            self.report.notices.append(f"of its {len(self._readings)} runs, only the first is dry-run")
+        if entry.has_config and (estimate := entry.run.estimate).known:
+            trial = replace(trial, estimated_bytes=estimate.value.device)
+        judge_trial(entry, trial, self.report)
+        return trial
 
     def _follow(self, context: Context) -> tuple[Trace, Context]:
         if self.config:
@@ -141,6 +161,14 @@ class Gate:
             final=final or not machine.local or (bool(self.argv) and context.is_here),
             number=number,
         )
+
+
+def _why_silent(trial: Trial) -> str:
+    if trial.outcome == "stopped" and not trial.passed:
+        return f"it was started, and stopped early: {trial.detail}"
+    if trial.outcome in ("ended", "timed-out") and not trial.saw_torch:
+        return "it was started, but did not import PyTorch, whose steps alone can be seen"
+    return ""
 
 
 def _context(reading: Reading) -> Context:

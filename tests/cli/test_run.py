@@ -28,7 +28,9 @@ def test_check_dry_run_and_launch_a_real_trainer():
     assert spawn("check", "--strict", "tiny.toml").returncode == 0
     done = spawn("run", "--", *TRAIN)
     assert done.returncode == 0, done.stderr
-    assert "dry run: step 3/3" in done.stderr
+    assert "dry run: step 3/8" in done.stderr
+    assert "Dry run of the command on cpu" in done.stderr
+    assert "(estimated: " in done.stderr
     assert "0 not checked" in done.stderr
     losses = [float(line.rpartition(" ")[2]) for line in done.stdout.splitlines()]  # stdout is the trainer's alone
     assert losses[-1] < losses[0]
@@ -47,7 +49,7 @@ def test_check_dry_run_and_launch_a_real_trainer():
 )
 def test_a_bad_config_never_starts_the_trainer(nvml, text, rule, past_all):
     write("tiny.toml", text)
-    done = spawn("run", "--", *TRAIN, **nvml("healthy"), CUDA_VISIBLE_DEVICES="")
+    done = spawn("run", "--stand-in", "--", *TRAIN, **nvml("healthy"), CUDA_VISIBLE_DEVICES="")
     assert (done.returncode, done.stdout) == (1, "")
     assert not Path("runs").exists()  # the first thing that the trainer makes
     assert f"to go past it: --ignore {rule}" in done.stderr
@@ -126,6 +128,25 @@ def test_what_cannot_be_dry_run_is_said_and_launched():
     done = spawn("run", "--", *MARK, write("a.toml", 'device = "cpu"\nlr = 1e-3'))
     assert "no dry run: model.params is unknown" in done.stderr
     assert Path("started").exists()
+
+
+def test_a_crash_of_the_real_command_stops_the_launch():
+    write("train.py", "open('started', 'w')\nraise ValueError('no such column')")
+    done = spawn("run", "--", sys.executable, "train.py")
+    assert done.returncode == 1
+    assert "the command crashed before its first step: ValueError: no such column" in done.stderr
+    assert not Path("started").exists()
+
+
+def test_a_wrapper_that_cannot_be_guarded_starts_once_after_a_stand_in():
+    write("tiny.toml", TINY)
+    write("count", "")
+    write("job.sh", f"echo once >> count\n{sys.executable} mark.py --config tiny.toml")
+    done = spawn("run", "--", "bash", "job.sh")
+    assert done.returncode == 0, done.stderr
+    assert "the command itself was not dry-run: `> count` (job.sh:1) writes to count" in done.stderr
+    assert "Dry run of a stand-in on cpu: 3 steps" in done.stderr
+    assert Path("count").read_text() == "once\n"
 
 
 def test_a_missing_command():

@@ -9,7 +9,8 @@ from pydantic import TypeAdapter
 
 from helpers import as_json, write
 from pages import CHECKED, RULES, example_command, example_files
-from preflight import Environment, Run, Trial
+from preflight import Environment, Fact, Machine, Run, Trial
+from preflight.core.machine import Gpu
 from preflight.engine.gate import Gate
 from preflight.engine.workspace import Options
 from preflight.report.json_output import report_fields
@@ -26,7 +27,9 @@ def fires(rule, side):
     files = example_files(rule.page, side)
     if "trial.toml" in files:  # measurements that no CPU can be made to give
         trial = TypeAdapter(Trial).validate_python(tomli.loads(files["trial.toml"]))
-        subjects = {Trial: trial, Run: Run("generic", Environment())}
+        run, machine = Run("generic", Environment()).with_facts({"schedule.steps": 1000}), Machine("one GPU")
+        machine.gpus = Fact((Gpu("H100"),), "set")
+        subjects = {Trial: trial, Run: run, Machine: machine}
         return bool(list(rule.function(*(subjects[kind] for kind in rule.parameters))))
     for name, text in files.items():
         write(name, text)

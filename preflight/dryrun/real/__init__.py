@@ -1,0 +1,1 @@
+"""The dry run of the user's own command: whether it may start, its guards, and what its probes report."""
