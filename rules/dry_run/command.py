@@ -54,6 +54,7 @@ def dry_run_data_starved(trial: Trial, run: Run) -> Findings:
     Example, bad (-) and good (+), as measurements:
 
     ```diff trial.toml
+      steps = 8
       step_seconds = 1.0
     - data_wait_seconds = 0.8
     + data_wait_seconds = 0.01

@@ -49,7 +49,8 @@ def test_check_dry_run_and_launch_a_real_trainer():
 )
 def test_a_bad_config_never_starts_the_trainer(nvml, text, rule, past_all):
     write("tiny.toml", text)
-    done = spawn("run", "--stand-in", "--", *TRAIN, **nvml("healthy"), CUDA_VISIBLE_DEVICES="")
+    flags = ["--stand-in", "--ignore", "pure-fp16-adam"]  # so that the dry run is what finds it
+    done = spawn("run", *flags, "--", *TRAIN, **nvml("healthy"), CUDA_VISIBLE_DEVICES="")
     assert (done.returncode, done.stdout) == (1, "")
     assert not Path("runs").exists()  # the first thing that the trainer makes
     assert f"to go past it: --ignore {rule}" in done.stderr
