@@ -11,24 +11,27 @@ from preflight.core.lazy import regex
 
 _NAME = (
     r"(?:token|secret|passw(?:or)?d|passphrase|(?:api|access|private)[-_]?key|[-_](?:key|pass|pwd|pat|auth)"
-    r"|credentials?|webhook(?:_url)?)(?:_?\d{1,2})?"
+    r"|credentials?|webhook(?:_url)?|\b(?-i:KEY|PASS))(?:_?\d{1,2})?"
 )
 _VALUE = r"""(?:"([^"\r\n]+)"|'([^'\r\n]+)'|["']?([^\s"',;}=][^\s"',;}]*))"""
 _ASSIGNED = regex(rf"""(?i)({_NAME})["']?\]?[ \t]*(?::?=|:-?|(?<=["']),)[ \t]*{_VALUE}""")
 _PASSED = regex(
     rf"""(?i)((?:--[\w-]{{0,40}}|_\w{{0,20}}|(?=_)){_NAME}|\bbearer|authorization: ?(?:basic|token)"""
-    rf"""|\b(?:wandb|swanlab) login(?: --\w{{1,20}})?|\blogin [^\r\n]{{0,80}}?-[pk])[ \t]+(?![=:-]){_VALUE}"""
+    rf"""|\b(?:wandb|swanlab) login(?: --\w{{1,20}})?|\blogin [^\r\n]{{0,80}}?-[pk]"""
+    rf"""|\bsshpass -p)[ \t]+(?![=:-]){_VALUE}"""
 )
 _SHAPES = regex(
     r"(?<![A-Za-z0-9])((?:hf_|gh[pousr]_|AKIA|ASIA)(?=[a-z]{0,40}[A-Z\d])[A-Za-z0-9]{16,}"
     r"|(?:github_pat_|glpat-|xox[abp]-|wandb_v1_|AIza|sk-(?:ant-|proj-)|sk-(?=[^\W_]{16})|eyJ(?=[^\W_]{16}))[\w.-]{16,})"
     r"|://[^\s/:@]{0,200}:([^\s/@]{1,200})@|://([\w-]{20,200})@|[?&](?:[\w-]{0,20}[Ss]ig(?:nature)?|key)=([^\s&'\"]+)"
 )
-_SECRET_VARIABLE = regex(rf"(?i){_NAME}$|secret|passw")
+_SECRET_VARIABLE = regex(rf"(?i){_NAME}$|(?:secret|passw)(?!.*_(?:file|path|dir)$)")
 # Training has tokens and keys of its own.
 _OF_TRAINING = regex(r"(?i)(?:\b|_)(?:[be]o[sdt]|pad|unk|sep|cls|mask|stop|per|max|special|image|start|end)_$")
 _WEAK_NAME = regex(r"token|(?:--[\w-]*|_\w*)?(?<!api)(?<!access)(?<!private)(?<!secret)[-_](?:key|pass|token)")
-_NO_CREDENTIAL = regex(r"(?is)[$<{`].*|(?:~|\.{0,2})/[\w./-]*|[-+]?[\d.e_-]{1,9}|true|false|null|none")
+_STRONG_NAME = regex(r"(?i)passw|secret|(?:api|access)[-_]?key")
+_REFERENCE = regex(r"(?s)\$[({].*|\$[A-Z\d_]+|<.*>|`.*|\{\{.*|(?i:true|false|null|none)")
+_NO_CREDENTIAL = regex(r"(?s)[$<{].*|(?:~|\.{0,2})/[\w./-]*|[-+]?[\d.e_-]{1,9}")
 _RANDOM = regex(r"(?=.*[a-z]\d)(?=.*\d[A-Z])(?=.*[A-Z][a-z])(?=.*[^\W_]{18})(?![/.])[\w+/=.-]{20,4096}")
 # Most texts hold none of these, which spares a check the time to compile the patterns.
 _NAME_HINTS = ("token", "secret", "pass", "key", "cred", "auth", "login", "bearer", "pat", "pwd", "webhook")
@@ -93,6 +96,10 @@ def _note(value: str) -> None:
 
 def _is_harmless(before: str, name: str, value: str, *, surely: bool = True) -> bool:
     """Under a name such as `prompt_key`, a plain word is more likely a column than a credential."""
+    if _REFERENCE.fullmatch(value):
+        return True
+    if _STRONG_NAME.search(before + name):  # a password may look like a number or a path
+        return False
     is_word = surely and _WEAK_NAME.fullmatch(name) and re.fullmatch(r"[A-Za-z_./ -]{1,30}", value)
     return bool(is_word or _NO_CREDENTIAL.fullmatch(value) or _OF_TRAINING.search(before[-10:]))
 

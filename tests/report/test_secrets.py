@@ -90,6 +90,10 @@ def test_a_token_that_was_pasted_without_its_name():
         "docker login -u me -p hunter2",
         "python a.py --api-key hunter2",
         "https://example.org/a?X-Amz-Signature=hunter2&b=1",
+        "DB_PASSWORD=$ecret!hunter2",
+        "AWS_SECRET_ACCESS_KEY=/hunter2/K7MDENG",
+        "KEY=hunter2",
+        "sshpass -p hunter2 ssh host",
         "X=hf_hunter2hunter2hunter2",
     ],
 )

@@ -24,6 +24,7 @@ from preflight.sources.shell.syntax import parse_script
 
 _CONDITIONAL = "it runs only under a condition that cannot be settled here"
 _MOST_TURNS = 100
+_TURN = 30  # the steps that a turn of a loop or a call costs, so that the limit is reached in about a second
 _DEEPEST_GLOB = 3  # folders with a wildcard; each one multiplies the search
 _SEQ = regex(r"(?:\$\(|`)\s*seq\s")
 
@@ -93,7 +94,7 @@ class Shell(Expander):
     @contextmanager
     def until(self, stop: str) -> Iterator[None]:
         """The stretch that a `break`, `continue` or `return` ends. The ways that took it join the rest here."""
-        self.trace.spend((len(self.state.variables) + len(self.state.functions)) // 64)
+        self.trace.spend(_TURN + (len(self.state.variables) + len(self.state.functions)) // 64)
         before, earlier = self.state.copy(), len(self._left)
         yield
         joining = [way for way in self._left[earlier:] if way[1].stop == stop]
