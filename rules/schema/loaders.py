@@ -61,6 +61,7 @@ def yaml_loader(document: Document, run: Run) -> str | None:
     return run.config.loader.get(None) if is_the_trainers and document.format == "yaml" else None
 
 
+@shared_by_rules
 def looks_like_omegaconf(document: Document, run: Run) -> bool:
     """By the marks of Hydra and OmegaConf, in this file or in the run's primary config."""
     primary = [keys.document for name, keys in run.configs.items() if name == run.dialect]

@@ -37,7 +37,8 @@ def is_dropped(parser: Parser, entry: Entry) -> bool:
 
 def guess(parser: Parser, entry: Entry) -> Guess | None:
     """What was meant by a key that no release has."""
-    unset = [name for name in parser.names_in(entry.section) if name not in entry.parent.children]
+    written = entry.parent.children
+    unset = [name for name in parser.names_in(entry.section) if name not in written]
     if entry.fate == "own" and not entry.section:  # a script's `splits` is no slip for `split`
         unset = [name for name in unset if "_" in name]
     if meant := slip_of(entry.name, unset):
@@ -46,7 +47,7 @@ def guess(parser: Parser, entry: Entry) -> Guess | None:
         return None
     if plugin := _plugin_of(parser, entry):
         return Guess(f"it is a key of the `{plugin}` plugin: list that under `plugins`", is_sure=True)
-    homes = [key for key in parser.keys if key.rpartition(".")[2] == entry.name]
+    homes = [key for key in parser.keys if key.endswith(entry.name) and key.rpartition(".")[2] == entry.name]
     if len(homes) == 1 and parser.root.at(*homes[0].split(".")) is None:
         section = homes[0].rpartition(".")[0]
         return Guess(f"move it {f'under `{section}`' if section else 'to the top level'}")

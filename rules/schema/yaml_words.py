@@ -95,7 +95,8 @@ def yaml_none_as_text(document: Document, run: Run) -> Findings:
     found = [scalar for scalar in scalars(document) if scalar.span.text == "None"]
     is_framework = owner_of(document, run) in (*_TRAINERS, *_UNTYPED, "nanotron")
     harmful = [each for each in found if is_framework and _NAMES_A_FILE.fullmatch(each.key) and is_in_force(each, run)]
-    for group in filter(None, (harmful, [each for each in found if each not in harmful])):
+    places = {each.span for each in harmful}
+    for group in filter(None, (harmful, [each for each in found if each.span not in places])):
         more = f" and {len(group) - 1} more" if group[1:] else ""
         yield Finding(
             f'{group[0].shown}{more} will be the text "None"',

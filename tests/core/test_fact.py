@@ -2,7 +2,7 @@ import pytest
 
 from preflight import Environment, Fact, Run
 from preflight.core import values
-from preflight.core.fact import UnknownFactError, assume, derive
+from preflight.core.fact import UnknownFactError, assume, derive, shared_by_rules, watch_assumptions
 from preflight.core.units import parse_size, show
 
 
@@ -47,3 +47,20 @@ def test_sizes():
     assert [parse_size(text) for text in ("64 GiB", "64GB", "1.5 MiB", "0 B")] == [2**36, 2**36, 3 * 2**19, 0]
     with pytest.raises(ValueError, match="unit"):
         parse_size(64)
+
+
+def test_shared_work_is_done_once_and_every_rule_rests_on_its_assumptions():
+    calls = []
+
+    @shared_by_rules
+    def doubled(fact):
+        calls.append(fact)
+        return 2 * fact.value
+
+    guess = assume(4, "a guess")
+    for _ in range(2):
+        with watch_assumptions() as assumed:
+            assert doubled(guess) == 8
+        assert [fact.reason for fact in assumed] == ["a guess"]
+    assert len(calls) == 1
+    assert doubled(Fact(5, "written")) == 10

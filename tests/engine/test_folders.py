@@ -1,8 +1,12 @@
 """`preflight check .`"""
 
+import weakref
+
 import pytest
 
 from helpers import as_json, cli, write
+from preflight.engine.collect import collect
+from preflight.engine.workspace import Options, Workspace
 
 CONFIG = "lr: 0.1\nbatch_size: 8\nepochs: 1"
 
@@ -57,3 +61,16 @@ def test_a_folder_with_no_training_says_so():
     result = cli("check", "--target", "none", ".")
     assert result.exit_code == 0
     assert "no training command was found in install.sh" in result.output
+
+
+def test_a_folders_runs_are_let_go_as_they_are_judged():
+    for number in range(30):
+        write(f"{number}.yaml", "learning_rate: 0.001\nbatch_size: 8\nepochs: 3\n")
+    alive = weakref.WeakSet()
+
+    def count(runs):
+        alive.add(runs[0])
+        return len(alive)
+
+    counts = list(collect(Workspace(Options(target="none")), ["."], [], pytest.fail, count))
+    assert counts == [1] * 30
