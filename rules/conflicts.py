@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from preflight import Fact, Finding, Findings
 from preflight.core.keys import Keys
 from preflight.core.lazy import dataclass
+from preflight.core.machine import release
 
 _OFF = r"false|none|no|0|0\.0|\[\]|\{\}|"
 
@@ -35,11 +36,18 @@ class Conflict:
     settings: tuple[Setting, ...]  # the one to change comes first
     message: str
     help: str
+    since: str = ""  # the first release that refuses it, where earlier ones run
+    before: str = ""  # the first that no longer does
+
+    def holds_in(self, installed: tuple[int, ...]) -> bool:
+        return release(self.since) <= installed and not (self.before and release(self.before) <= installed)
 
 
-def conflicts(keys: Keys, table: Iterable[Conflict]) -> Findings:
-    """A value that only running could tell makes no conflict."""
+def conflicts(keys: Keys, table: Iterable[Conflict], installed: tuple[int, ...] | None = None) -> Findings:
+    """A value that only running could tell makes no conflict. One of some releases is a warning unless `installed`."""
     for conflict in table:
+        if installed is not None and not conflict.holds_in(installed):
+            continue
         facts = []
         for setting in conflict.settings:
             fact = setting.read(keys)
@@ -47,4 +55,6 @@ def conflicts(keys: Keys, table: Iterable[Conflict]) -> Findings:
                 break
             facts.append(fact)
         else:
-            yield Finding(conflict.message, at=facts, help=conflict.help)
+            bounds = (("from", conflict.since), ("before", conflict.before)) if installed is None else ()
+            when = "".join(f", {word} release {bound}" for word, bound in bounds if bound)
+            yield Finding(conflict.message + when, at=facts, help=conflict.help, severity="warning" if when else None)

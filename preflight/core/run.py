@@ -9,6 +9,7 @@ from preflight.core.fact import Fact
 from preflight.core.keys import Keys, NotApplicableError
 from preflight.core.memory import MemoryEstimate
 from preflight.core.named_path import NamedPath
+from preflight.core.script import OwnParser
 from preflight.core.sheet import SLOTS, Group, Sheet, Slot
 from preflight.core.units import parse_size
 from preflight.core.values import count, flag, fraction, number, one_of, optional, text, whole
@@ -241,6 +242,7 @@ class Run:
         self.paths: tuple[NamedPath, ...] = ()
         self.checkpoints: list[Checkpoint] = []  # those that it starts from, where this host has them
         self.invalid: list[Problem] = []  # values that the framework's keys cannot take
+        self.own_parser: OwnParser | None = None
         self.configs: dict[str, Keys] = {}  # by framework: the trainer's, and DeepSpeed's or accelerate's beside it
 
     def keys(self, *frameworks: str) -> Keys:

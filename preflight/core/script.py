@@ -26,3 +26,18 @@ class Script:
 
     def trains_at(self, command: Command) -> bool:
         return any(run.holds(command.span) for run in self.runs)
+
+
+@dataclass(frozen=True, eq=False)
+class OwnParser:
+    """The argparse parser of a trainer's own file, and the flags that a command hands it."""
+
+    file: str
+    accepted: frozenset[str] | None  # None where other code may add to them
+    booleans: frozenset[str]  # those of `type=bool`
+    given: tuple[tuple[str, str, Span], ...]  # each with the word that may be its value
+    passes_rank: Span | None  # the launcher, where it adds a flag for the rank
+
+    def takes(self, flag: str) -> bool:
+        """argparse takes the start of a name too."""
+        return self.accepted is None or any(name.startswith(flag) for name in self.accepted)

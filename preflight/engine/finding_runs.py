@@ -18,7 +18,7 @@ from preflight.launch.trace import Trace
 from preflight.resolve.jobs import Reading, read_file
 from preflight.sources.errors import UnreadableError
 from preflight.sources.load import load
-from preflight.sources.resemblance import resembles_training_config
+from preflight.sources.resemblance import is_json_lines, resembles_training_config
 
 MOST_RUNS = 64  # of one script
 
@@ -95,7 +95,9 @@ def _read_config(item: Candidate, document: Document, env: Environment, workspac
     if not document.broken:
         if reading := read_file(document, env, workspace.settings(Path(item.path)).keys):
             return reading
-    elif (item.named and not workspace.options.hook) or resembles_training_config(document):
+    elif (item.named and not workspace.options.hook and not is_json_lines(document)) or resembles_training_config(
+        document
+    ):
         files = Files()
         files.add(document)
         return Reading(Job(None, env, files), None)

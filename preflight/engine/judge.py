@@ -22,10 +22,12 @@ from preflight.engine.entry import Entry
 from preflight.engine.ignores import is_ignored
 from preflight.engine.overlaps import crowds
 from preflight.engine.result import NotChecked, Patch, Place, Report, Reported
+from preflight.machine.visible import VISIBLE_DEVICES
 
 CRASHED = "the rule itself failed"
 
 _ABOUT_TEXT = (Document, Script)  # rather than about one run
+_ABOUT_LAUNCH = ("launch", "slurm")
 _SHOWN_AS: dict[str, Callable[[Any], str]] = {
     "model.params": show_count,
     "machine.working_set": show_size,
@@ -112,7 +114,7 @@ def _apply(
 
 def _describe(rule: Rule, finding: Finding, assumed: list[Fact[Any]], entry: Entry) -> Reported:
     assumptions = [_assumption(fact) for fact in assumed if fact.name]
-    doubt = "" if rule.parameters[0] in _ABOUT_TEXT else entry.job.doubt or entry.job.unread_config
+    doubt = "" if rule.parameters[0] in _ABOUT_TEXT else entry.job.doubt or _unread_config(rule, finding, entry)
     severity = entry.settings.severity.get(rule.name) or (
         milder(rule.severity, "warning") if assumed or doubt else rule.severity
     )
@@ -137,6 +139,15 @@ def _describe(rule: Rule, finding: Finding, assumed: list[Fact[Any]], entry: Ent
         patch=_patch(finding, entry, places),
         strict=bool(entry.settings.strict),
     )
+
+
+def _unread_config(rule: Rule, finding: Finding, entry: Entry) -> str:
+    """A config that was not read may change anything but what the launchers and the environment do."""
+    spans = [item.span if isinstance(item, Fact) else item for item in finding.at]
+    of_launch = [fact.span for name, fact in entry.job.facts.items() if name not in ("job.program", "job.launcher")]
+    of_launch += [entry.job.env.get(VISIBLE_DEVICES).span, entry.machine.gpus.span]
+    is_of_launch = any(spans) and all(span in of_launch for span in spans if span)
+    return "" if is_of_launch and rule.family in _ABOUT_LAUNCH else entry.job.unread_config
 
 
 def _patch(finding: Finding, entry: Entry, places: Sequence[Place]) -> Patch | None:

@@ -31,6 +31,7 @@ class Context:
     launcher: str = ""
     launcher_flags: tuple[Flag, ...] = ()
     unread_launcher: bool = False
+    passes_rank: Span | None = None  # a launcher that adds a flag for the local rank
     given_config: Word | None = None  # by `preflight run --config`
     elsewhere: str = ""  # the program that takes it to another machine
     host: str | None = ""  # which machine, among those of one script; None when a scheduler decides
@@ -47,7 +48,9 @@ class Context:
     def variable(self, name: str, used_at: Span) -> Word | None:
         """An exported variable. None when nothing that we saw sets it."""
         if name in self.exports:
-            return self.exports[name]
+            word = self.exports[name]
+            is_unwritten = word is not None and word.known and word.text and not word.span.text  # as SLURM's ranks are
+            return Word.of(word.text, used_at, word.doubt) if word and is_unwritten else word
         fact = self.inherited.get(name)
         if not fact.known:
             return Word.unknown(used_at)

@@ -1,6 +1,5 @@
 """A trainer's arguments as keys and values, in the forms of argparse, Hydra, OmegaConf, jsonargparse and yacs."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -17,6 +16,8 @@ _BARE = regex(rf"(--?|~)({_NAME})")
 _YACS_KEY = regex(r"[A-Z][A-Z_]*(\.[A-Z][A-Z\d_]*)+")
 # The value of such a flag may itself look like key=value.
 _TAKES_ANY_TEXT = regex(r".*(args|name|dir|path|file|tags?|mix|mixer)")
+# A subcommand of tyro, or the space after a backslash.
+_ENDS_VALUES = regex(r"[a-z][\w.-]*-[\w.-]+:[a-z][a-z-]*| ")
 _CONSTANTS = {"true": True, "True": True, "false": False, "False": False, "null": None, "None": None}
 
 
@@ -78,6 +79,8 @@ def _values(key: str, following: Sequence[Word]) -> tuple[Word, ...]:
             break
         # After one value, an unknown word is more likely further flags, and a file is more likely a config.
         if values and not format_of(values[0].text) and (not word.known or format_of(text)):
+            break
+        if values and _ENDS_VALUES.fullmatch(text):
             break
         if word.is_open and (values or word.doubt == FURTHER_ARGUMENTS):
             break

@@ -9,7 +9,7 @@ from preflight.core.document import Document
 from preflight.core.environment import Environment
 from preflight.core.fact import Fact
 from preflight.core.lazy import dataclass
-from preflight.core.script import Script
+from preflight.core.script import OwnParser, Script
 from preflight.launch.context import Context, Launch
 from preflight.launch.files import Files
 
@@ -30,6 +30,7 @@ class Job:
     launch: Launch | None = None  # as `Context.alongside` knows it
     checkpoints: tuple[Checkpoint, ...] = ()  # one that is checked by itself
     script: Script | None = None  # on the first run of one, so that it is judged once
+    own_parser: OwnParser | None = None
     doubt: str = ""  # why it may not run as we read it, so that no finding on it is an error
     unread_config: str = ""  # why any key that we do not see may be set after all
     unread_flags: str = ""  # the same, where there most likely is none

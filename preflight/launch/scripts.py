@@ -4,11 +4,15 @@ import os
 from dataclasses import replace
 
 from preflight.core.document import Document
+from preflight.core.lazy import regex
 from preflight.launch.context import Context
 from preflight.launch.trace import LOOKUP, Trace
 from preflight.launch.words import UNKNOWN, Word
 from preflight.sources.errors import UnreadableError
 from preflight.sources.load import format_of, load
+
+# A .env file that a script sources may hold any command.
+_SHELL_CODE = regex(r"(?m)^(#!|[ \t]*(if|for|case|source|\.|unset|echo|mkdir|module|ulimit|cd)[ \t]|\w+ ?\(\))")
 
 
 def text_of(document: Document) -> Word:
@@ -29,7 +33,9 @@ def open_script(name: Word, context: Context, trace: Trace) -> tuple[Word, Conte
         raise UnreadableError("it was not found" if name.known else "only running could tell its path")
     real = os.path.realpath(path)
     if real not in trace.read:
-        trace.read[real] = load(path, "env" if format_of(path) == "env" else "shell")
+        script = load(path, "shell")
+        is_plain = format_of(path) == "env" and not _SHELL_CODE.search(script.source.text)
+        trace.read[real] = load(path, "env") if is_plain else script
     document = trace.read[real]
     documents = context.documents if document in context.documents else (*context.documents, document)
     return text_of(document), replace(context, documents=documents, doubt=context.doubt or doubt)

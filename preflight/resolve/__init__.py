@@ -38,6 +38,7 @@ def resolve(
     """
     run = Run(dialect or NO_DIALECT, job.env)
     run.checkpoints += job.checkpoints
+    run.own_parser = job.own_parser
     for name, fact in facts.items():
         run.sheet.pin(name, fact)
     if job.config is not None and dialect is not None:

@@ -22,6 +22,11 @@ _BARE_PLACEHOLDER = regex(
 )
 
 
+def is_json_lines(document: Document) -> bool:
+    """Datasets often hold a record on each line, under the ending .json."""
+    return document.format == "json" and bool(re.match(r"(\{.*\}[ \t]*\r?\n)\{.*\}\s*?(\n|$)", document.source.text))
+
+
 def resembles_training_config(document: Document) -> bool:
     text = document.source.text
     keys = "\n".join(re.findall(r"""(?m)(?:^|[{,])[ \t]*["']?([\w.-]{1,64})["']?[ \t]*[:=]""", text))

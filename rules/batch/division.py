@@ -61,7 +61,8 @@ def batch_not_divisible(run: Run) -> Findings:
     if keys.document.has("rampup_batch_size", "decrease_batch_size_if_needed", "device_train_microbatch_size"):
         return  # these adjust one of the two until it fits
     copies = 1
-    if total.value % micro.value == 0:
+    # NeMo RL may keep some of the nodes for generation.
+    if total.value % micro.value == 0 and not keys.document.has("policy.generation.colocated"):
         copies = _ranks(run)
         copies //= run.parallel.nodes.value if total is batch.per_node else 1
     if total.value % (unit := micro.value * max(1, copies)):
@@ -126,7 +127,8 @@ def deepspeed_batch_product(run: Run) -> Findings:
 def _generations(run: Run, keys: Keys) -> Fact[int]:
     generations = keys.get("trl.num_generations" if run.dialect == "axolotl" else "num_generations", values.whole)
     is_grpo = re.search(r"(?<![a-z])grpo", run.job.program.get("").rpartition("/")[2])
-    if is_grpo and not generations.span and run.dialect == "hf":
+    has_own_key = keys.document.has("num_samples_per_prompt_rollout", "n_samples_per_prompt", "group_size")
+    if is_grpo and not (generations.span or has_own_key) and run.dialect == "hf":
         return keys.get("num_generations", values.whole, 8).assumed("TRL's default, which the script may change")
     return generations
 

@@ -57,3 +57,32 @@ def batch_in_tokens(run: Run) -> Findings:
                 at=[rows, length],
                 help=f"{rows.set_to(meant)}, which is {show_count(meant * length.value)} tokens",
             )
+
+
+@rule("warning")
+def batch_smaller_than_one_pass(run: Run) -> Findings:
+    """A trainer that takes both a batch and a micro-batch divides one by the other, and here gets no pass at all.
+
+    Example, bad (-) and good (+):
+
+    ```diff train.sh
+    - torchrun --nproc_per_node 8 finetune.py --lr 1e-4 --micro_batch_size 4 --batch_size 16
+    + torchrun --nproc_per_node 8 finetune.py --lr 1e-4 --micro_batch_size 4 --batch_size 128
+    ```
+
+        preflight check train.sh --target none
+
+    Sources:
+    - https://github.com/YiLunLee/missing_aware_prompts/issues/11
+    """
+    keys, whole, micro, gpus = run.keys("generic"), run.batch.size, run.batch.micro, run.parallel.gpus
+    are_both_stated = whole.origin == micro.origin == "written" and whole.span != micro.span
+    if not are_both_stated or keys.document.format != "flags" or run.batch.accumulation.origin == "written":
+        return
+    copies = gpus.value if gpus.span and gpus.known and run.parallel.model_split.get(0) == 1 else 1
+    if whole.value != micro.value and whole.value < micro.value * copies:
+        yield Finding(
+            f"{whole.spelling} is {whole}, and one pass takes {micro.value * copies} rows",
+            at=[whole, micro, gpus],
+            help=f"set {whole.spelling} to a multiple of {micro.value * copies}",
+        )

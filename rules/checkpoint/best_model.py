@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from preflight import Fact, Finding, Findings, Run, rule
+from preflight import Fact, Finding, Findings, Machine, Run, rule
 from preflight.core import values
 from preflight.core.fix import Fix, SetValue
 from preflight.core.keys import Keys
@@ -20,7 +20,7 @@ _ON_REQUEST = {"accuracy": "compute_accuracy", r"rouge-[12l]|bleu-4": "predict_w
 
 
 @rule("error")
-def best_model_needs_evaluation(run: Run) -> Findings:
+def best_model_needs_evaluation(run: Run, machine: Machine) -> Findings:
     """To keep the best model, the Trainer needs an evaluation at each save, and refuses to start without one.
 
     With `load_best_model_at_end`, the two strategies must be the same, and `save_steps` a multiple of `eval_steps`,
@@ -43,7 +43,7 @@ def best_model_needs_evaluation(run: Run) -> Findings:
     - transformers, `training_args.py` and `trainer.py`; Axolotl, `schemas/validation.py`: `check_early_stopping`.
     """
     if run.dialect == "axolotl":
-        yield from _early_stopping(run.keys("axolotl"))
+        yield from _early_stopping(run.keys("axolotl"), machine)
         return
     keys = trainer_arguments(run, "load_best_model_at_end")
     best, saves = keys.get("load_best_model_at_end", values.flag), keys.get("save_strategy", _strategy, "steps")
@@ -71,7 +71,7 @@ def best_model_needs_evaluation(run: Run) -> Findings:
         yield from _intervals(best, keys.get("save_steps", values.number, 500.0), every)
 
 
-def _early_stopping(keys: Keys) -> Findings:
+def _early_stopping(keys: Keys, machine: Machine) -> Findings:
     patience = keys.get("early_stopping_patience", values.whole)
     if not patience.get(0):
         return
@@ -85,7 +85,7 @@ def _early_stopping(keys: Keys) -> Findings:
             f"{patience.spelling} needs both `save_steps` and `eval_steps`",
             at=[patience, saves, evaluates],
             help="set both, in place of any count for each epoch",
-            severity="warning" if by_epoch else None,
+            severity="warning" if by_epoch and (machine.packages.release("axolotl") or ()) < (0, 8) else None,
         )
 
 

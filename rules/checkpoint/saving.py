@@ -26,7 +26,7 @@ def first_save_too_late(run: Run) -> Findings:
 
     Prime makes no extra save at the end: with an interval beyond the last step, even a run that finishes leaves
     nothing. It is only a note for a run of one epoch that saves each epoch, for one of 20 steps or fewer, and for one
-    of under 100 steps with the framework's default interval.
+    of about 100 steps or fewer that saves at its end or has the framework's default interval.
 
     Example, bad (-) and good (+):
 
@@ -66,7 +66,8 @@ def first_save_too_late(run: Run) -> Findings:
         message = f"the first checkpoint comes at the last step, {steps}"
     else:
         message = f"the first checkpoint is due at step {interval}, but the run ends at step {steps}"
-    is_trial = steps.value <= SMOKE_STEPS or (interval.origin == "default" and steps.value < TRIAL_STEPS)
+    is_short = steps.value <= TRIAL_STEPS and run.checkpoint.at_end.get(False)
+    is_trial = is_short or steps.value <= SMOKE_STEPS or (interval.origin == "default" and steps.value < TRIAL_STEPS)
     yield Finding(
         message,
         at=[interval, steps],

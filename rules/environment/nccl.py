@@ -14,6 +14,7 @@ CONNECTIONS = "CUDA_DEVICE_MAX_CONNECTIONS"
 _SLOWEST_RDMA_GBIT = 25
 _NVLINKED = regex(r"\b(V100|A100|A800|H100|H200|H800|H20|G?B[23]00)\b(?!.*(PCIE|NVL))", re.IGNORECASE)
 _P2P_MENDED = (550, 40, 7)
+_ASKS_DRIVER = (0, 29)  # accelerate refused any driver before this
 
 
 def _gigabits(machine: Machine) -> float | None:
@@ -100,7 +101,8 @@ def nccl_interface_is_local(env: Environment, run: Run, machine: Machine) -> Fin
 def rtx_40_peer_to_peer(run: Run, machine: Machine) -> Findings:
     """On several RTX 40 cards with a driver before 550.40, accelerate refuses to start until P2P and IB are off.
 
-    `accelerate launch` switches them off itself, and other launchers do not.
+    `accelerate launch` switches them off itself, and other launchers do not. Before 0.29, accelerate refuses
+    whatever the driver.
 
     Example, bad (-) and good (+):
 
@@ -129,11 +131,17 @@ def rtx_40_peer_to_peer(run: Run, machine: Machine) -> Findings:
     if len(cards) < 2 or "RTX 40" not in cards[0].name or "Ada" in cards[0].name or (accelerate or (1,)) < (0, 25):
         return
     unset = [variable for variable in map(run.env.get, (P2P, IB)) if variable.get("") is None]
-    if unset and cards[0].driver and release(cards[0].driver) < _P2P_MENDED:
+    is_old_driver = cards[0].driver and release(cards[0].driver) < _P2P_MENDED
+    if unset and (is_old_driver or (accelerate or (1,)) < _ASKS_DRIVER):
+        cause = (
+            f"driver {cards[0].driver} does not tell NCCL so"
+            if is_old_driver
+            else "this accelerate stops unless it is switched off"
+        )
         yield Finding(
-            f"the {cards[0].name} has no P2P, and driver {cards[0].driver} does not tell NCCL so",
-            at=[run.parallel.processes, machine.gpus, cards[0].driver_span],
-            help=f"set {P2P}=1 and {IB}=1, or upgrade the driver",
+            f"the {cards[0].name} has no P2P, and {cause}",
+            at=[run.parallel.processes, machine.gpus, cards[0].driver_span, machine.packages.get("accelerate")],
+            help=f"set {P2P}=1 and {IB}=1, or upgrade {'the driver' if is_old_driver else 'accelerate'}",
             severity=None if launcher else "warning",
         )
 

@@ -1,6 +1,6 @@
 """Axolotl."""
 
-from preflight import Findings, Run, rule
+from preflight import Findings, Machine, Run, rule
 from preflight_rules.conflicts import Conflict, Setting, conflicts, off, on
 
 _ONE_OF_TWO = (
@@ -9,14 +9,26 @@ _ONE_OF_TWO = (
     ("evals_per_epoch", "eval_steps"),
     ("lr_groups", "loraplus_lr_ratio"),
     ("val_set_size", "test_datasets"),
-    ("val_set_size", "pretraining_dataset"),
-    ("val_set_size", "streaming"),
     ("sample_packing", "rl"),
 )
 _TRAINING = (
     *(
         Conflict((on(first), on(second)), f"Axolotl refuses `{first}` with `{second}`", f"remove `{first}`")
         for first, second in _ONE_OF_TWO
+    ),
+    *(
+        Conflict(
+            (on("val_set_size"), on(key)),
+            f"Axolotl refuses `val_set_size` with `{key}`",
+            "remove `val_set_size`",
+            "0.13",
+        )
+        for key in ("pretraining_dataset", "streaming")
+    ),
+    Conflict(
+        (on("eval_table_size"), on("sample_packing"), Setting("eval_sample_packing", "true|none")),
+        "a table of predictions cannot be made from packed rows",
+        "set `eval_sample_packing` to false",
     ),
     Conflict(
         (
@@ -61,12 +73,13 @@ _TRAINING = (
         ),
         "an 8-bit optimizer does not work with FSDP1's offload",
         "set `optimizer` to adamw_torch",
+        before="0.20",
     ),
 )
 
 
 @rule("error")
-def axolotl_training_conflict(run: Run) -> Findings:
+def axolotl_training_conflict(run: Run, machine: Machine) -> Findings:
     """Axolotl refuses these settings of the schedule, the batch, evaluation or the optimizer together.
 
     Example, bad (-) and good (+):
@@ -83,6 +96,6 @@ def axolotl_training_conflict(run: Run) -> Findings:
         preflight check sft.yaml --target none
 
     Sources:
-    - Axolotl 0.18, `utils/schemas/validation.py`.
+    - Axolotl 0.8 to 0.21, `utils/schemas/validation.py`.
     """
-    yield from conflicts(run.keys("axolotl"), _TRAINING)
+    yield from conflicts(run.keys("axolotl"), _TRAINING, machine.packages.release("axolotl"))

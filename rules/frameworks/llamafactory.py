@@ -2,7 +2,7 @@
 
 from itertools import combinations
 
-from preflight import Findings, Run, rule
+from preflight import Findings, Machine, Run, rule
 from preflight_rules.conflicts import Conflict, Setting, conflicts, off, on
 from preflight_rules.trainer_keys import find_trainer
 
@@ -16,6 +16,7 @@ _ONE_OF_TWO = (
     ("use_apollo", "deepspeed"),
     *combinations(_OPTIMIZERS, 2),
 )
+_FOR_SFT = {"predict_with_generate": "", "neat_packing": "", "train_on_prompt": "0.9", "mask_history": "0.9"}
 _LORA = Setting("finetuning_type", "lora", "lora")
 _TRAINING = (
     *(
@@ -27,8 +28,10 @@ _TRAINING = (
         for key in _OPTIMIZERS
     ),
     *(
-        Conflict((on(key), Setting("stage", "pt|rm|ppo|dpo|kto")), f"`{key}` is for SFT alone", f"remove `{key}`")
-        for key in ("predict_with_generate", "neat_packing", "train_on_prompt", "mask_history")
+        Conflict(
+            (on(key), Setting("stage", "pt|rm|ppo|dpo|kto")), f"`{key}` is for SFT alone", f"remove `{key}`", since
+        )
+        for key, since in _FOR_SFT.items()
     ),
     Conflict(
         (Setting("val_size", r"0?\.\d*[1-9]\d*"), on("streaming")),
@@ -37,11 +40,11 @@ _TRAINING = (
     ),
     *(
         Conflict(
-            (asks, off("val_size"), off("eval_dataset")),
+            (*asks, off("val_size"), off("eval_dataset")),
             "evaluation is on, but there is no data for it",
             "set `val_size` or `eval_dataset`",
         )
-        for asks in (on("do_eval"), Setting("eval_strategy", "steps|epoch"))
+        for asks in ((on("do_eval"), on("do_train"), off("eval_strategy")), (Setting("eval_strategy", "steps|epoch"),))
     ),
     Conflict(
         (Setting("stage", "ppo"), off("reward_model")),
@@ -57,7 +60,7 @@ _TRAINING = (
 
 
 @rule("error")
-def llamafactory_training_conflict(run: Run) -> Findings:
+def llamafactory_training_conflict(run: Run, machine: Machine) -> Findings:
     """LLaMA-Factory refuses these settings of the optimizer, the stage, streaming or evaluation together.
 
     Example, bad (-) and good (+):
@@ -78,4 +81,4 @@ def llamafactory_training_conflict(run: Run) -> Findings:
     """
     keys = run.keys("llamafactory")
     if find_trainer(run) is not None:  # the v1 layout has other keys
-        yield from conflicts(keys, _TRAINING)
+        yield from conflicts(keys, _TRAINING, machine.packages.release("llamafactory"))

@@ -1,6 +1,6 @@
 """torchtune."""
 
-from preflight import Findings, Run, rule
+from preflight import Findings, Machine, Run, rule
 from preflight_rules.conflicts import Conflict, Setting, conflicts, off, on
 
 _TRAINING = (
@@ -13,17 +13,19 @@ _TRAINING = (
         (on("enable_activation_offloading"), off("enable_activation_checkpointing")),
         "activation offloading needs activation checkpointing",
         "set `enable_activation_checkpointing` to true",
+        since="0.4",
     ),
     Conflict(
         (on("run_val_every_n_steps"), off("dataset_val")),
         "validation is on, but there is no data for it",
         "add `dataset_val`, or set `run_val_every_n_steps` to null",
+        since="0.7",
     ),
 )
 
 
 @rule("error")
-def torchtune_training_conflict(run: Run) -> Findings:
+def torchtune_training_conflict(run: Run, machine: Machine) -> Findings:
     """torchtune's recipes refuse these settings of the precision, of offloading or of validation.
 
     Example, bad (-) and good (+):
@@ -44,4 +46,4 @@ def torchtune_training_conflict(run: Run) -> Findings:
     Sources:
     - torchtune 0.7, `recipes/full_finetune_distributed.py` and `recipes/lora_finetune_single_device.py`.
     """
-    yield from conflicts(run.keys("torchtune"), _TRAINING)
+    yield from conflicts(run.keys("torchtune"), _TRAINING, machine.packages.release("torchtune"))

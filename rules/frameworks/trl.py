@@ -48,3 +48,29 @@ def trainer_training_conflict(run: Run) -> Findings:
         micro = keys.get("per_device_train_batch_size", values.count)
         if micro.get(0) == 1:
             yield Finding("KTO needs more than one row in a forward pass", at=[micro], help=micro.set_to(4))
+
+
+@rule("warning")
+def prompt_longer_than_row(run: Run) -> Findings:
+    """A prompt may be longer than the whole row, so a long one leaves no answer to learn from, or is refused.
+
+    Example, bad (-) and good (+):
+
+    ```diff dpo.yaml
+      model_name_or_path: Qwen/Qwen2.5-0.5B
+      learning_rate: 5.0e-7
+      max_prompt_length: 1024
+    - max_length: 512
+    + max_length: 2048
+    ```
+
+        preflight check dpo.yaml --target none
+
+    Sources:
+    - https://github.com/unslothai/unsloth/issues/2666
+    """
+    keys = trainer(run)
+    prompt, row = keys.get("max_prompt_length", values.count), keys.get("max_length max_seq_length", values.count)
+    if row.known and prompt.get(0) > row.value:
+        message = f"a prompt may have {prompt} tokens, and a whole row {row}"
+        yield Finding(message, at=[prompt, row], help=f"raise {row.spelling}, or lower {prompt.spelling}")

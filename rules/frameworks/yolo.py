@@ -1,6 +1,6 @@
 """Ultralytics and YOLOv5."""
 
-from preflight import Finding, Findings, Run, rule
+from preflight import Finding, Findings, Machine, Run, rule
 from preflight.core import values
 from preflight_rules.trainer_keys import lowered
 
@@ -60,8 +60,11 @@ def yolo_adam_at_sgd_rate(run: Run) -> Findings:
 
 
 @rule("error")
-def yolo_batch_over_gpus(run: Run) -> Findings:
-    """YOLO's batch is the total over all GPUs. On several, it cannot be automatic, and YOLOv5 needs even shares.
+def yolo_batch_over_gpus(run: Run, machine: Machine) -> Findings:
+    """YOLO's batch is the total over all GPUs. On several, it cannot be automatic, and may need even shares.
+
+    YOLOv5 refuses both. Ultralytics up to 8.3.200 refuses uneven shares, and takes 16 for an automatic batch. From
+    8.3.240 it refuses only an automatic batch. With its version unknown, either is a warning.
 
     Example, bad (-) and good (+):
 
@@ -70,20 +73,30 @@ def yolo_batch_over_gpus(run: Run) -> Findings:
     + yolo detect train model=yolo11n.pt data=coco8.yaml device=0,1 batch=32
     ```
 
-        preflight check train.sh --target none
+        preflight check train.sh --target none --set packages.ultralytics=8.4.0
 
     Sources:
-    - Ultralytics 8.4, `engine/trainer.py`; YOLOv5, `train.py`.
+    - Ultralytics 8.0 to 8.4, `engine/trainer.py` and `utils/torch_utils.py`; YOLOv5, `train.py`.
     """
     keys, gpus = run.keys("ultralytics", "yolov5"), run.parallel.gpus
     batch = keys.get("total_batch_size batch_size batch", values.signed)
     is_distributed = run.dialect == "ultralytics" or run.parallel.processes.get(1) > 1
     if not (batch.known and is_distributed and gpus.span and gpus.value > 1):
         return
+    installed, is_v5 = machine.packages.release("ultralytics"), run.dialect == "yolov5"
+    is_new = not is_v5 and installed is not None and installed >= (8, 3, 240)
+    is_old = installed is not None and installed <= (8, 3, 200)
     if batch.value < 1:
         message = f"{batch.spelling} asks for an automatic batch, which does not work on {gpus} GPUs"
-        yield Finding(message, at=[batch, gpus], help=batch.set_to(8 * gpus.value))
-    elif run.dialect == "yolov5" and batch.value % gpus.value:
+        yield Finding(
+            message,
+            at=[batch, gpus],
+            help=batch.set_to(8 * gpus.value),
+            severity=None if is_v5 or is_new else "warning",
+        )
+    elif not is_new and batch.value % gpus.value:
         fitting = max(1, int(batch.value) // gpus.value) * gpus.value
         message = f"{int(batch.value)} images do not divide among {gpus} GPUs"
-        yield Finding(message, at=[batch, gpus], help=batch.set_to(fitting))
+        yield Finding(
+            message, at=[batch, gpus], help=batch.set_to(fitting), severity=None if is_v5 or is_old else "warning"
+        )

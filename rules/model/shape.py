@@ -28,6 +28,12 @@ def has_key(keys: Keys, words: re.Pattern[str]) -> bool:
     return any(words.search(str(path[-1])) and node.value not in (None, False) for path, node in keys if path)
 
 
+def _is_torch_attention(run: Run) -> bool:
+    """Whether the keys are the arguments of torch's own layers, which refuse a remainder that other code drops."""
+    hidden, heads = (re.split(r"\.|^--", fact.key or "")[-1] for fact in (run.model.hidden, run.model.heads))
+    return heads in ("nhead", "nheads") or f"{hidden} {heads}".replace("-", "_") == "embed_dim num_heads"
+
+
 def _is_spelled_out(*facts: Fact[Any]) -> bool:
     """In one section: keys far apart may be of different networks."""
     sections = {(fact.key or "").rpartition(".")[0] for fact in facts}
@@ -116,7 +122,8 @@ def longer_than_trained_context(run: Run) -> Findings:
 def heads_do_not_divide(run: Run) -> Findings:
     """The width is cut evenly into heads, and the heads into groups that share keys, so each must divide.
 
-    In a trainer whose code is unknown this is a warning: its heads may have a width of their own.
+    In a trainer whose code is unknown this is a warning: its heads may have a width of their own. It is still an
+    error under the names of torch's own arguments, `nhead`, or `embed_dim` with `num_heads`.
 
     Example, bad (-) and good (+):
 
@@ -143,7 +150,7 @@ def heads_do_not_divide(run: Run) -> Findings:
             f"a width of {model.hidden} does not divide into {model.heads} heads",
             at=[model.heads, model.hidden],
             help=f"set {model.heads.spelling} to a divisor of {model.hidden}",
-            severity="warning" if run.dialect == "generic" and not is_megatron(run) else None,
+            severity=None if run.dialect != "generic" or is_megatron(run) or _is_torch_attention(run) else "warning",
         )
     if _is_spelled_out(model.heads, model.kv_heads) and model.heads.value % model.kv_heads.value:
         yield Finding(

@@ -4,6 +4,7 @@ import math
 
 from preflight import Fact, Finding, Findings, Machine, Run, rule
 from preflight.core import values
+from preflight.core.lazy import regex
 from preflight.core.units import show, show_count
 from preflight_rules.trainer_keys import glance, is_stated
 
@@ -11,6 +12,10 @@ LARGE_MODEL = 3e8
 # Adafactor, Muon and SGD have other scales of rate.
 ADAM_LIKE = ("adamw", "adamw-8bit", "lion")
 SMALLEST_BATCH, LARGEST_BATCH = 8192, 4 * 2**20
+_OWN_SCALE = regex(
+    r"(use_)?mup=.*|use_(hra|b?oft|vera|ia3)=true|(num_virtual_tokens|pre_seq_len)=.*|peft_type=(?!(q|ada)?lora).*"
+    r"|(name|type|\w*schedule\w*|decay_method)=noam.*"
+)
 _LEAST_BYTES_A_PARAMETER = 8  # a weight, its gradient and Adam's two moments, all in 16 bits
 
 
@@ -20,6 +25,20 @@ def scratch_lr_limit(params: float, step_tokens: float) -> float:
         return 1e-2
     batch = min(max(step_tokens, SMALLEST_BATCH), LARGEST_BATCH) / 65_536
     return min(1e-2, 8e-4 * math.pow(params / 1e9, -1 / 3) * (batch if batch < 1 else math.sqrt(batch)))
+
+
+def _has_own_scale(run: Run) -> bool:
+    """Whether the rate is a factor of a formula, or that of an adapter which takes far higher ones than LoRA."""
+    return any(
+        path and node.value and _OWN_SCALE.fullmatch(f"{path[-1]}={'' if node.children else node.value}".lower())
+        for path, node in run.configs.get(run.dialect, ())
+    )
+
+
+def _is_absurd(run: Run) -> bool:
+    """Such a rate is left to `implausible_lr`."""
+    lr, name = run.optim.lr, run.optim.name
+    return is_stated(lr) and (lr.value > 100 or (lr.value >= 0.1 and name.firm and name.value in ADAM_LIKE))
 
 
 def _one_digit(rate: float) -> float:
@@ -71,7 +90,7 @@ def large_model_lr(run: Run, machine: Machine) -> Findings:
     if not run.model.transformer.get(True) or run.model.pretrained.value or run.optim.name.value not in ADAM_LIKE:
         return
     lr, params, tokens = run.optim.lr, run.model.params.value, _step_tokens(run, machine)
-    if lr.value <= scratch_lr_limit(params, SMALLEST_BATCH):
+    if lr.value <= scratch_lr_limit(params, SMALLEST_BATCH) or _is_absurd(run) or _has_own_scale(run):
         return
     # Above the limit of the largest batch, the batch does not matter.
     too_high_anyway = lr.value > scratch_lr_limit(params, LARGEST_BATCH)
@@ -114,6 +133,8 @@ def finetune_lr(run: Run) -> Findings:
         return
     if not run.model.pretrained.value or lr.value <= 3e-4 or run.optim.name.value not in ADAM_LIKE:
         return
+    if _is_absurd(run) or _has_own_scale(run):
+        return
     if run.model.frozen.value:  # a head, a prompt or a few layers take rates of their own
         return
     if run.lora.rank.value:
@@ -153,7 +174,7 @@ def preference_lr(run: Run) -> Findings:
     samples = keys.get("num_generations trl.num_generations", values.count).known
     if not (samples or (run.memory.reference_model.get(False) and not run.memory.teacher_params.known)):
         return
-    if not is_stated(lr) or lr.value <= 2e-5 or run.optim.name.value not in ADAM_LIKE:
+    if not is_stated(lr) or lr.value <= 2e-5 or _is_absurd(run) or run.optim.name.value not in ADAM_LIKE:
         return
     limit, usual, what = (5e-4, 5e-6, "with LoRA") if run.lora.rank.value else (2e-5, 1e-6, "in full")
     if lr.value > limit:
@@ -166,7 +187,7 @@ def implausible_lr(run: Run) -> Findings:
     """At this learning rate the model learns nothing, or diverges at once. Most often the exponent is mistyped.
 
     The rule fires below 1e-8, below 1e-6 for supervised LoRA, from 0.1 for Adam and its kin, and above 100 for any
-    optimizer.
+    optimizer. High rates are left alone under muP, a Noam schedule, prompt tuning and adapters other than LoRA.
 
     Example, bad (-) and good (+):
 
@@ -194,5 +215,5 @@ def implausible_lr(run: Run) -> Findings:
     usual = 2e-4 if is_lora or not glance(run.model.pretrained, False) else 2e-5
     if lr.value < 1e-8 or (lr.value < 1e-6 and is_supervised and is_lora):
         yield Finding(f"a learning rate of {lr} is too low to move the weights", at=[lr], help=lr.set_to(usual))
-    elif lr.value > 100 or (lr.value >= 0.1 and name.firm and name.value in ADAM_LIKE):
+    elif _is_absurd(run) and not _has_own_scale(run):
         yield Finding(f"a learning rate of {lr} is far too high", at=[lr, name], help=lr.set_to(usual))

@@ -223,9 +223,11 @@ def degree_does_not_divide_length(run: Run, machine: Machine) -> Findings:
         return
     pieces = 2 * context.value * (tensor.value if is_titan else 1)
     if length.value % pieces:
-        is_certain = (_splits(context) and length.value % (2 * context.value)) or (
-            machine.packages.release("torchtitan") or (0,)
-        ) >= (0, 2, 2)
+        is_certain = (
+            (_splits(context) and length.value % (2 * context.value))
+            or (is_titan and length.value % tensor.value)
+            or (machine.packages.release("torchtitan") or (0,)) >= (0, 2, 2)
+        )
         yield Finding(
             f"{length} tokens do not divide into {pieces} pieces",
             at=[length, context, tensor],

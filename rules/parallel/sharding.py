@@ -1,6 +1,6 @@
 """DDP, FSDP and DeepSpeed, and the settings that they do not go with."""
 
-from preflight import Finding, Findings, Run, rule
+from preflight import Finding, Findings, Machine, Run, rule
 from preflight.core import values
 from preflight_rules.model.loading import is_stock_program, loader_keys
 from preflight_rules.trainer_keys import FRAMEWORKS
@@ -54,8 +54,10 @@ def deepspeed_with_fsdp(run: Run) -> Findings:
 
 
 @rule("error")
-def option_not_with_zero3(run: Run) -> Findings:
+def option_not_with_zero3(run: Run, machine: Machine) -> Findings:
     """The trainer refuses this option when ZeRO stage 3 shards the weights.
+
+    transformers before 4.51 refuses `low_cpu_mem_usage` too.
 
     Example, bad (-) and good (+):
 
@@ -74,12 +76,15 @@ def option_not_with_zero3(run: Run) -> Findings:
     keys, stage = run.keys(*FRAMEWORKS), run.parallel.zero_stage
     if stage.get(0) != 3:
         return
-    for key in _NOT_WITH_ZERO_3[run.dialect].split():
+    # A project's script may withhold `low_cpu_mem_usage`, as LLaMA-Factory does.
+    refuses_lazy_loading = run.dialect == "hf" and (machine.packages.release("transformers") or (5,)) < (4, 51)
+    for key in _NOT_WITH_ZERO_3[run.dialect].split() + ["low_cpu_mem_usage"] * refuses_lazy_loading:
         if (option := keys.get(key, values.flag)).get(False):
             yield Finding(
                 f"{option.spelling} does not work with ZeRO-3",
                 at=[option, stage, keys.get("deepspeed")],
                 help=f"{option.set_to(False)}, or {stage.set_to(2)}",
+                severity="warning" if key == "low_cpu_mem_usage" and run.lora.rank.origin == "assumed" else None,
             )
 
 

@@ -68,7 +68,7 @@ def half_weights_with_scaler(run: Run) -> Findings:
 
     The first optimizer step raises "Attempting to unscale FP16 gradients", or for bf16 weights "not implemented for
     'BFloat16'". LoRA, DeepSpeed and FSDP keep what trains in fp32, so they are exempt. It is a warning where a launcher
-    that was not read may bring one of those, where the rate suggests that the script adds LoRA itself, or where
+    that was not read may bring one of those, where a project's script may add LoRA itself, or where
     whole modules train beside LoRA.
 
     Example, bad (-) and good (+):
@@ -93,7 +93,7 @@ def half_weights_with_scaler(run: Run) -> Findings:
         return
     if glance(run.parallel.sharding, "none") != "none" or glance(run.model.quantized_bits, None):
         return
-    may_add_lora = not run.lora.rank.firm and glance(run.optim.lr, 0) >= 1e-4
+    may_add_lora = not run.lora.rank.firm
     is_certain = run.dialect == "hf" and run.parallel.sharding.known and not (has_lora or may_add_lora)
     has_key = is_stated(weights)
     yield Finding(

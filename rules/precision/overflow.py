@@ -10,7 +10,7 @@ _OVERFLOWS = regex(
     r"|gemma|gpt[-_]oss|qwen3(_moe|[._]5)|glm4_moe|qwen2(\.5)?-(vl-)?(7|72)b|(?<![a-z])mamba"
 )
 # These were trained in bf16 too, yet most often hold up under autocast.
-_TRAINED_IN_BF16 = regex(r"llama-?[23]|mistral|mixtral|qwen|falcon|olmo|phi-?[34]|smollm|granite")
+_TRAINED_IN_BF16 = regex(r"llama-?3|mistral|mixtral|qwen|falcon|olmo|phi-?[34]|smollm|granite")
 
 
 @rule("warning")

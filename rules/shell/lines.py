@@ -11,6 +11,7 @@ from preflight.core.span import Span
 
 _ARGUMENT = regex(r"--?[A-Za-z]|[+~]*[\w/]+(\.\w+)+=|[+~]+\w+=")
 _BETWEEN = regex(r"(?:\s|\\|#[^\n]*(?![^\n]))*")
+_TRAINING_FLAG = regex(r"--(do_train|lr|learning[-_]rate|(num[-_](train[-_])?)?epochs)(=|$)")
 _AFTER_BACKSLASH = regex(r"(?m)(?<!\\)\\([ \t]+|(?=#))(#[^\r\n]*)?(?=\r?$)")
 _COMMENT_LINE = regex(r"\\\r?\n[ \t]*(#[^\r\n]*)")
 _BLANK_LINE = regex(r"(\\)\r?\n[ \t]*\r?\n")
@@ -83,7 +84,9 @@ def broken_continuation(script: Script) -> Findings:
                 at=[place, later.span],
                 help="end every line but the last with a backslash, with no comment or blank line between them",
                 fix=fix,
-                severity=None if script.trains_at(earlier) else "warning",
+                severity=None
+                if script.trains_at(earlier) or any(map(_TRAINING_FLAG.match, later.words))
+                else "warning",
             )
 
 
@@ -122,9 +125,11 @@ def stray_backslash(script: Script) -> Findings:
             seen_program = word != "--" and (seen_program or word.endswith(".py"))
 
 
-@rule("warning")
+@rule("error")
 def typographic_character(script: Script) -> Findings:
     """A dash, quote or space that was pasted from a document is not the one that the shell and the trainer know.
+
+    A flag with a long dash is an error, since no parser reads it. The rest may be meant as text, and are warnings.
 
     Example, bad (-) and good (+):
 
@@ -142,7 +147,13 @@ def typographic_character(script: Script) -> Findings:
         for place in dict.fromkeys(command.places):
             for pattern, name, plain in _TYPOGRAPHIC:
                 if pattern.search(place.text):
-                    yield Finding(f"this argument holds {name}", at=[place], help=f"type {plain} in its place")
+                    is_flag = re.match("-[\u2010-\u2015]|[\u2010-\u2015]-?[a-z][\\w-]*(=|$)", place.text)
+                    yield Finding(
+                        f"this argument holds {name}",
+                        at=[place],
+                        help=f"type {plain} in its place",
+                        severity=None if is_flag else "warning",
+                    )
 
 
 _TYPOGRAPHIC = (

@@ -93,7 +93,7 @@ def _falls_back(run: Run, machine: Machine) -> bool:
 def bf16_not_native(run: Run, machine: Machine) -> Findings:
     """GPUs before Ampere have no bfloat16, so the run is refused, or emulates it without the tensor cores.
 
-    It is refused by transformers up to 4.34 and by autocast before torch 2.2, and is then an error. Later releases
+    It is refused by transformers up to 4.34 and by autocast before torch 2.3, and is then an error. Later releases
     count emulation as support: the run starts, is slower than in fp16, and may meet a kernel that lacks bf16.
 
     Example, bad (-) and good (+):
@@ -115,7 +115,7 @@ def bf16_not_native(run: Run, machine: Machine) -> Findings:
     if asked is None or asked.value != "bf16" or (card := card_below(AMPERE, run, machine)) is None:
         return
     by_trainer = run.dialect in ON_THE_TRAINER and is_before(machine, "transformers", 4, 35)
-    is_refused = asked is run.precision.compute and (by_trainer or is_before(machine, "torch", 2, 2))
+    is_refused = asked is run.precision.compute and (by_trainer or is_before(machine, "torch", 2, 3))
     refuser = machine.packages.get("transformers" if by_trainer else "torch")
     other = "fp32" if run.dialect in ("torchtune", "torchtitan") else "fp16 mixed precision"
     yield Finding(

@@ -76,7 +76,7 @@ def package_missing(run: Run, machine: Machine) -> Findings:
             unknown = unknown if feature is ACCELERATE else wanted
             continue
         if feature in FLASH and run.dialect not in ("nanotron", "prime"):
-            kernels, has_no_fallback = machine.packages.get("kernels"), is_before(machine, "transformers", 4, 53)
+            kernels, has_no_fallback = machine.packages.get("kernels"), is_before(machine, "transformers", 4, 56)
             if kernels.get("") and not has_no_fallback and run.dialect != "llamafactory":
                 continue
             is_certain &= run.dialect != "llamafactory" and (kernels.known or has_no_fallback)

@@ -115,7 +115,7 @@ SPELLINGS = (
     Spelling("model.layers", r"(n|num)_?(hidden_|encoder_|enc_)?(layers?|blocks)"),
     Spelling("model.layers", r"layers|depth", MODEL),
     Spelling("model.decoder_layers", r"((n|num)_)?(decoder|dec)_layers"),
-    Spelling("model.hidden", r"d_model|n_embd|(hidden|model|embed)_(size|dim)|emb_dim"),
+    Spelling("model.hidden", r"d_model|n_embd|(hidden|model|embed)_(size|dim)|(emb|trans(former)?)_dim"),
     Spelling("model.hidden", r"dim|width|hidden", MODEL),
     Spelling("model.heads", r"(n|num)_?(attention_|attn_)?heads?|attention_heads"),
     Spelling("model.heads", r"heads", MODEL),
@@ -159,7 +159,7 @@ SPELLINGS = (
     Spelling("batch.micro", rf"{_MICRO}_{_PER_DEVICE}"),
     Spelling("batch.micro", rf"(?!ppo){_MICRO}"),  # verl's older `ppo_micro_batch_size` is over all GPUs
     Spelling(
-        "batch.micro", rf"(train_)?batch(_size)?_{_PER_DEVICE}|({_PER_DEVICE}|device|local)_(train(ing)?_)?batch_size"
+        "batch.micro", rf"(train_)?batch(_size)?_{_PER_DEVICE}|({_PER_DEVICE}|device|local)_(train(ing)?_)?batch_?size"
     ),
     Spelling("batch.micro", rf"batch_gpu|(samples|imgs|images|bs)_{_PER_DEVICE}"),
     Spelling("batch.accumulation", r"(n|num)_micro_?batches"),

@@ -41,6 +41,8 @@ TRAINERS = (
     Trainer(
         "OLMo", ("device_train_microbatch_size", "data\\.pad_direction"), {"persistent_workers|prefetch_factor": ""}
     ),
+    # Its batch counts tokens.
+    Trainer("OLMo-core", (r"^train_module\..*",), {"global_batch_size": ""}),
     # With a gated activation, it counts all three matrices.
     Trainer("GPT-NeoX's Llama", ("pipe_parallel_size", "mlp_multiple_of"), {"intermediate_size": ""}),
     Trainer(

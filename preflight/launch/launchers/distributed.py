@@ -60,6 +60,9 @@ def torchrun_context(options: Options, context: Context, default: Fact[int] | No
 def torchrun(command: Command) -> Step:
     options = read_options(command.words[1:], switches=TORCHRUN_SWITCHES)
     context = torchrun_context(options, command.context, Fact(1, "default", key="--nproc_per_node"))
+    name = command.words[0].span
+    if name.text == "torch.distributed.launch" and not (options.has("use_env") or options.unseen):
+        context = replace(context, passes_rank=name)
     return _script(command, options, context)
 
 

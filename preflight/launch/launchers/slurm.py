@@ -90,7 +90,7 @@ def batch_context(text: Word, context: Context, given: Options | None) -> Contex
     else:
         context = replace(context, elsewhere="sbatch", alongside=())
     context = _allocated(context, Options((*flags, *given.flags), unseen=given.unseen))
-    first = Word.of("0", text.locate(0, 1))
+    first = Word.of("0", replace(text.span, end=text.span.start))
     context = context.exporting(dict.fromkeys(_RANKS, first)).stating({"job.started_once": Fact(True, "derived")})
     return replace(context, shell="")  # SLURM runs a copy under another name
 

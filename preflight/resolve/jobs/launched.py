@@ -14,6 +14,7 @@ from preflight.launch.entry_code import EntryCode
 from preflight.launch.files import Files
 from preflight.launch.flags import read_flags
 from preflight.launch.job import Job
+from preflight.launch.own_parser import own_parser
 from preflight.machine.visible import VISIBLE_DEVICES
 from preflight.resolve.jobs import GENERIC, Reading, dialect_of, interpolated, unread_reason
 from preflight.resolve.jobs.entry_file import entry_code, with_code
@@ -51,6 +52,7 @@ def read_launch(launch: Launch, own_keys: Collection[str], *, here: bool, is_gat
         job,
         config=None if is_broken else interpolated(config, dialect, job.env),
         launch=launch,
+        own_parser=own_parser(code.source, launch) if code else None,
         unread_config=unread_config,
         unread_flags=f"{further.shown} may set it" if further else "",
     )
