@@ -1,5 +1,6 @@
 """A trainer's arguments as keys and values, in the forms of argparse, Hydra, OmegaConf, jsonargparse and yacs."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 

@@ -1,8 +1,9 @@
 """Counts of processes and numbers of GPUs that are given in the wrong terms."""
 
 import re
+from typing import Any
 
-from preflight import Finding, Findings, Machine, Run, rule
+from preflight import Fact, Finding, Findings, Machine, Run, rule
 from preflight.core import values
 from preflight.core.lazy import regex
 from preflight.core.units import plural
@@ -17,7 +18,7 @@ def accelerate_process_count(run: Run) -> Findings:
     """accelerate's `num_processes` is the total over all machines, which it divides among them, rounding down.
 
     With fewer processes than machines none starts, and `--multi_gpu` is refused with one process. A remainder is a
-    warning, since those GPUs only stay idle.
+    warning, as is a file for several GPUs with one process, since the others only stay idle.
 
     Example, bad (-) and good (+):
 
@@ -38,7 +39,8 @@ def accelerate_process_count(run: Run) -> Findings:
     if not total.known or not run.job.launcher.known:  # a file alone is often completed by flags
         return
     is_flagged = keys.get("multi_gpu", values.flag).get(False)
-    is_divided = is_flagged or keys.get("distributed_type", str).get("") in ("MULTI_GPU", "FSDP")
+    kind = keys.get("distributed_type", str)
+    is_divided = is_flagged or kind.get("") in ("MULTI_GPU", "FSDP")
     if is_divided and total.value % machines.get(1):
         yield Finding(
             f"{total.spelling} is {total}, which does not divide among {machines} machines",
@@ -49,6 +51,9 @@ def accelerate_process_count(run: Run) -> Findings:
     elif is_flagged and total.value == 1 and total.spelling.startswith("`--"):
         advice = "remove `--multi_gpu`, or start more processes"
         yield Finding("`--multi_gpu` needs two processes or more", at=[total, keys.get("multi_gpu")], help=advice)
+    elif total.value == 1 and not total.spelling.startswith("`--") and kind.get("") in ("MULTI_GPU", "FSDP"):
+        message = f"{kind.spelling} is {kind}, but one process starts, on one GPU"
+        yield Finding(message, at=[total, kind], help=f"set {total.spelling} to the number of GPUs", severity="warning")
 
 
 @rule("warning")
@@ -83,12 +88,13 @@ def gpu_index_not_visible(run: Run, machine: Machine) -> Findings:
     if not highest:
         return
     listed = listed_count(run.env)
-    if listed.span and listed.known:
-        seen, limit, cause = listed.value, listed.span, f"{VISIBLE_DEVICES} leaves"
+    limit: Fact[Any]
+    if listed.known and listed.span is not None:
+        seen, limit, cause = listed.value, listed, f"{VISIBLE_DEVICES} leaves"
     elif run.job.gpus.known:
-        seen, limit, cause = run.job.gpus.value, run.job.gpus.span, "the job has"
+        seen, limit, cause = run.job.gpus.value, run.job.gpus, "the job has"
     elif machine.final:
-        seen, limit, cause = len(machine.all_gpus.value), machine.all_gpus.span, "the machine has"
+        seen, limit, cause = len(machine.all_gpus.value), machine.all_gpus, "the machine has"
     else:
         return
     if 0 < seen <= highest:
