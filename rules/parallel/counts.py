@@ -82,7 +82,7 @@ def gpu_index_not_visible(run: Run, machine: Machine) -> Findings:
         and re.fullmatch(r"[\[' ]*\d{1,3}([,' ]+\d{1,3})*[\],' ]*", text := str(node.plain()))
     ]
     index = run.hardware.index
-    if index.span and index.known and not machine.final:  # there, `device-missing` reports it
+    if index.span and index.known and not (machine.final and machine.gpus.known):  # there, `device-missing` reports it
         named.append((index.value, index.span))
     highest, place = max(named, key=lambda each: each[0], default=(0, None))
     if not highest:
