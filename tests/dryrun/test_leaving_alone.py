@@ -118,14 +118,31 @@ def test_landlock_stops_what_python_cannot_see():
     assert "landlock" in trial["guards"]
 
 
+@needs_landlock
+def test_asking_git_leaves_no_lock():
+    author = ["-c", "user.name=a", "-c", "user.email=a@example.com"]
+    for words in (["init"], ["add", "."], [*author, "commit", "-m", "first"]):
+        subprocess.run(["git", *words], check=True, capture_output=True)
+    os.utime("train.log", (1, 1))  # so that git wants to refresh its index
+    unchanged_by("for verb in 'status', 'diff', 'describe --always --dirty': os.system('git ' + verb)")
+
+
+def test_a_cache_that_holds_the_checkpoints_is_guarded(monkeypatch):
+    monkeypatch.setenv("HF_DATASETS_CACHE", os.path.abspath("out"))
+    flags = ["--lr", "1e-3", "--batch_size", "8", "--output_dir", "out"]
+    assert unchanged_by("os.remove('out/old.pt')", "python", "train.py", *flags)["outcome"] == "stopped"
+
+
 def test_a_file_of_unknown_origin_is_reported_and_not_removed():
     code = "import ctypes\nos.mkdir('runs')\nopen('runs/mine', 'w')\nctypes.CDLL(None).mkdir(b'runs/other', 0o700)"
     trial = dry_run("--", sys.executable, write("train.py", PRELUDE + code))
     assert (trial["left_behind"], os.listdir("runs")) == ([os.path.realpath("runs")], ["other"])
 
 
-@pytest.mark.parametrize(("steps", "outcome"), [(100, "completed"), (3, "ended")])
-def test_neither_exit_handlers_nor_the_next_command_run(steps, outcome):
+@pytest.mark.parametrize(
+    ("steps", "ending", "outcome"), [(100, "", "completed"), (3, "", "ended"), (3, "os._exit(3)", "crashed")]
+)
+def test_neither_exit_handlers_nor_the_next_command_run(steps, ending, outcome):
     # A pipe is no file to guard, so it shows whatever ran.
     os.mkfifo("witness")
     reader = os.open("witness", os.O_RDONLY | os.O_NONBLOCK)
@@ -133,8 +150,8 @@ def test_neither_exit_handlers_nor_the_next_command_run(steps, outcome):
     write("after.py", tell)
     write("train.sh", "trap 'python after.py' EXIT\npython train.py\npython after.py")
     handlers = f"import signal\natexit.register(lambda: {tell})\nsignal.signal(15, lambda *_: {tell})\n"
-    trial = unchanged_by(handlers + STEPS.format(steps), "bash", "train.sh")
-    assert (trial["outcome"], trial["steps"], trial["code"]) == (outcome, min(steps, 8), 0)
+    trial = unchanged_by(handlers + STEPS.format(steps) + ending, "bash", "train.sh")
+    assert (trial["outcome"], trial["steps"]) == (outcome, min(steps, 8))
     assert trial["data_wait_seconds"] is None
     assert os.read(reader, 100) == b""
     os.close(reader)

@@ -8,7 +8,7 @@ import pytest
 from dry_runs import executable
 
 from helpers import cli, write
-from preflight.dryrun.planning import CannotDryRunError
+from preflight.dryrun.planning import CannotDryRunError, Limits
 from preflight.dryrun.real.scratch import Scratch
 from preflight.dryrun.real.vetting import vet
 
@@ -17,7 +17,7 @@ from preflight.dryrun.real.vetting import vet
 def scratch():
     write("out/old.pt", "")
     write("train.log", "")
-    made = Scratch(os.environ, 3, None, None)
+    made = Scratch(os.environ, 3, Limits(), "")
     made.landlock = 0
     yield made
     made.remove()

@@ -70,10 +70,20 @@ def _starting(session: Session, probe_folder: str, command: Any, env: Any = None
         is_deaf = bool(re.fullmatch(r"-[a-zB]*[IES]\w*", "".join(words[1:2])))
         if is_deaf or (env is not None and b"PYTHONPATH" not in list(env) and probe_folder not in str(path)):
             session.refuse(f"start `{' '.join(words)[:120]}` without the probe")
+    if re.search(r"\bgit .*describe.*--dirty", " ".join(words)):
+        _list_git_lock(session, os.path.realpath(os.fsdecode(folder or ".")))
     for names in re.findall(rf"{starts}mkdir\s([^;&|\n]*)", text if is_shell else " ".join(words)):
         for path in (word.strip("'\"") for word in names.split() if not word.startswith("-")):
             whole = os.path.realpath(os.path.join(os.fsdecode(folder or "."), path))
             Ledger(session.orders.scratch).add_with_parents(whole)
+
+
+def _list_git_lock(session: Session, folder: str) -> None:
+    """This command always takes the lock, and Landlock keeps it from giving it back."""
+    while not os.path.isdir(f"{folder}/.git") and folder != "/":
+        folder = os.path.dirname(folder)
+    if os.path.isdir(f"{folder}/.git"):
+        Ledger(session.orders.scratch).add_with_parents(f"{folder}/.git/index.lock")
 
 
 def _signalling(session: Session, pid: int, number: int) -> None:

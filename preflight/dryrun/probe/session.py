@@ -42,6 +42,18 @@ class Session:
     def is_rank(self) -> bool:
         return self.rank_pid == os.getpid()
 
+    def become_rank(self, thread: object) -> None:
+        self.rank_pid, self.rank_thread = os.getpid(), thread
+        os.mkdir(f"{self.orders.scratch}/ranks/{self.rank_pid}")
+
+    def hold_if_a_rank_died(self) -> None:
+        """A trainer that is killed by a signal cannot be held, so its wrapper goes on to the next command."""
+        for name in os.listdir(f"{self.orders.scratch}/ranks"):
+            try:
+                os.kill(int(name), 0)
+            except OSError:
+                self.halt("held")
+
     def report(self, event: str, **fields: Any) -> None:
         try:
             post(self.orders.scratch, event, **fields)

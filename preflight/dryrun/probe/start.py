@@ -16,6 +16,7 @@ from .session import Orders, Session
 
 def start(folder: str, orders: dict[str, Any]) -> None:
     session, imports = Session(Orders(**orders)), Imports()
+    session.hold_if_a_rank_died()
     if session.orders.path_was_empty and os.environ.get("PYTHONPATH", folder) != folder and folder in sys.path:
         # `PYTHONPATH=$PYTHONPATH:src` would have left an empty entry, which stands for the working folder.
         sys.path.insert(sys.path.index(folder), os.getcwd())

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -80,7 +79,7 @@ class Steps:
     def _see_loss(self, loss: torch.Tensor) -> None:
         is_first = not self.session.is_rank
         if is_first:
-            self.session.rank_pid, self.session.rank_thread = os.getpid(), threading.current_thread()
+            self.session.become_rank(threading.current_thread())
             self.device, self.started = device_of(loss.device), time.perf_counter()  # not from torch's import
             is_joined = torch.distributed.is_available() and torch.distributed.is_initialized()
             self.rank, ranks = (

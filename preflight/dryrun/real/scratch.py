@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from preflight.dryrun.planning import Limits
 from preflight.dryrun.probe.ledger import Ledger, is_within
 from preflight.dryrun.probe.session import Orders
 from preflight.dryrun.real import landlock
@@ -33,12 +34,13 @@ _IN_CACHE_HOME = ("torch", "torch_extensions", "uv", "matplotlib", "flashinfer")
 
 
 class Scratch:
-    def __init__(self, env: Mapping[str, str], steps: int, memory: int | None, save_folder: str | None) -> None:
+    def __init__(self, env: Mapping[str, str], steps: int, limits: Limits, checkpoints: str) -> None:
+        """`checkpoints` is the job's folder for them, or empty."""
         self.folder = folder = os.path.realpath(tempfile.mkdtemp(prefix="preflight-"))
         self.probe = f"{folder}/probe"
         self.made = Ledger(folder)
         self.landlock = landlock.version()
-        for name in ("probe", "events", "made", "copies", "tmp"):
+        for name in ("probe", "events", "ranks", "made", "copies", "tmp"):
             os.mkdir(f"{folder}/{name}")
         variables = {
             **_TRACKERS_OFF,
@@ -55,10 +57,13 @@ class Scratch:
             "PYTHONDONTWRITEBYTECODE": "1",
             "PYTHONUNBUFFERED": "1",
             "UV_NO_SYNC": "1",
+            **_git_without_locks(env),
         }
-        self.caches = _caches(self.env)
+        self.caches = _caches(self.env, checkpoints)
         self.free = [folder, *self.caches]
-        orders = Orders(str(_CODE), folder, self.free, variables, not env.get("PYTHONPATH"), steps, memory, save_folder)
+        save_folder = _nearest_folder(checkpoints) if limits.try_save else None
+        was_empty = not env.get("PYTHONPATH")
+        orders = Orders(str(_CODE), folder, self.free, variables, was_empty, steps, limits.memory, save_folder)
         Path(self.probe, "orders.json").write_text(json.dumps(orders._asdict()))
         shutil.copyfile(_CODE / "boot.py", f"{self.probe}/sitecustomize.py")
 
@@ -75,7 +80,24 @@ class Scratch:
         shutil.rmtree(self.folder, ignore_errors=True)
 
 
-def _caches(env: Mapping[str, str]) -> list[str]:
+def _git_without_locks(env: Mapping[str, str]) -> dict[str, str]:
+    """`git status` and `git diff` rewrite the index. Under Landlock they would leave their lock behind."""
+    count = env.get("GIT_CONFIG_COUNT", "")
+    at = int(count) if count.isdecimal() else 0
+    return {
+        "GIT_OPTIONAL_LOCKS": "0",
+        "GIT_CONFIG_COUNT": str(at + 1),
+        f"GIT_CONFIG_KEY_{at}": "diff.autoRefreshIndex",
+        f"GIT_CONFIG_VALUE_{at}": "false",
+    }
+
+
+def _nearest_folder(path: str) -> str:
+    wanted = Path(path).absolute()
+    return os.path.realpath(next(folder for folder in (wanted, *wanted.parents) if os.path.isdir(folder)))
+
+
+def _caches(env: Mapping[str, str], checkpoints: str) -> list[str]:
     home = env.get("HOME") or os.path.expanduser("~")
     cache_home = env.get("XDG_CACHE_HOME") or f"{home}/.cache"
     hf_home = env.get("HF_HOME") or f"{cache_home}/huggingface"
@@ -89,7 +111,7 @@ def _caches(env: Mapping[str, str]) -> list[str]:
     ]
     real = [os.path.realpath(os.path.expanduser(folder)) for folder in folders]
     # A variable may name a folder that holds much else.
-    others = (os.getcwd(), os.path.realpath(home), os.path.realpath(tempfile.gettempdir()))
+    others = [os.path.realpath(path) for path in (".", checkpoints, home, tempfile.gettempdir())]
     return [folder for folder in real if not any(is_within(other, [folder]) for other in others)]
 
 

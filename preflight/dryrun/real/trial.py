@@ -41,7 +41,7 @@ def dry_run_command(
         raise CannotDryRunError("it joins processes that are started elsewhere, out of the guards' reach")
     steps = limits.command_steps or USUAL_STEPS
     try:
-        scratch = Scratch(env, steps, limits.memory, _save_folder(run) if limits.try_save else None)
+        scratch = Scratch(env, steps, limits, run.checkpoint.location.get(""))
     except OSError as error:
         raise CannotDryRunError(f"there is no room for its scratch folder: {error}") from None
     try:
@@ -129,9 +129,3 @@ def _guards(scratch: Scratch, *, probed: bool) -> tuple[str, ...]:
 
 def _holds_cache(path: str, scratch: Scratch) -> bool:
     return any(Path(cache).is_relative_to(path) for cache in scratch.caches)
-
-
-def _save_folder(run: Run) -> str:
-    """The checkpoint folder, or the nearest above it that exists."""
-    wanted = Path(run.checkpoint.location.get("")).absolute()
-    return os.path.realpath(next(folder for folder in (wanted, *wanted.parents) if os.path.isdir(folder)))
