@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import click
 
 from preflight.cli import options, ranks
-from preflight.cli.output import CANNOT, GO, STOPPED, launch_decision, say, say_report
+from preflight.cli.output import CANNOT, GO, STOPPED, launch_decision, say, say_dry_run, say_report
 from preflight.core.errors import PreflightError
 from preflight.core.trial import Trial
 from preflight.core.units import parse_size
@@ -18,7 +18,6 @@ from preflight.dryrun.planning import CannotDryRunError, Limits
 from preflight.engine.gate import Gate
 from preflight.engine.result import Reported
 from preflight.engine.workspace import Options
-from preflight.report import json_output
 from preflight.report.trial import trial_text
 
 
@@ -65,7 +64,7 @@ class _WithCommand(click.Command):
 @options.choosing
 @options.strict
 @_limits
-@options.output
+@options.findings_output
 @options.verbose
 def dry_run(
     config: str | None,
@@ -100,10 +99,7 @@ def dry_run(
         if trial is None:
             say_report(report, verbose=verbose, err=True)
             sys.exit(CANNOT)
-    if output == "json":
-        say(json_output.dumps(json_output.report_fields(report) | json_output.trial_fields(trial)))
-    else:
-        say_report(report, verbose=verbose, before_summary=trial_text(trial) if trial else "")
+    say_dry_run(report, trial, output, gate.options, verbose=verbose, measurements=trial_text(trial) if trial else "")
     sys.exit(GO if trial and trial.passed and not report.failed(strict=strict) else STOPPED)
 
 

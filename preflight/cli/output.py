@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import click
 
+from preflight.core.trial import Trial
 from preflight.engine.result import Report, Reported
 from preflight.engine.workspace import Options, Workspace
 from preflight.report import text
@@ -59,6 +60,21 @@ def say_for_program(report: Report, form: str, options: Options, *, verbose: boo
         ]
         rest += [*text.fixed_text(report, "fixed"), text.summary(report)]
         say("\n".join(one_line(click.unstyle(line)) for line in rest), err=True)
+
+
+def say_dry_run(
+    report: Report, trial: Trial | None, form: str, options: Options, *, verbose: bool, measurements: str
+) -> None:
+    if form == "json":
+        from preflight.report import json_output
+
+        say(json_output.dumps(json_output.report_fields(report) | json_output.trial_fields(trial)))
+    elif form == "text":
+        say_report(report, verbose=verbose, before_summary=measurements)
+    else:
+        if measurements:
+            say("\n".join(map(one_line, click.unstyle(measurements).splitlines())), err=True)
+        say_for_program(report, form, options, verbose=verbose)
 
 
 def say_diff(report: Report, diff: str) -> None:

@@ -8,13 +8,12 @@ from collections.abc import Callable
 
 import click
 
-from preflight.cli.output import CANNOT, GO, STOPPED, launch_decision, say, say_report
+from preflight.cli.output import CANNOT, GO, STOPPED, launch_decision, say, say_dry_run, say_report
 from preflight.core.trial import Trial
 from preflight.dryrun.planning import CannotDryRunError, Limits
 from preflight.dryrun.ranks.seat import find_seat
 from preflight.engine.gate import Gate
 from preflight.engine.result import Report, Reported
-from preflight.report import json_output
 from preflight.report.ranks import ranks_text
 from preflight.report.safe_text import printable
 from preflight.report.trial import trial_text
@@ -31,10 +30,8 @@ def dry_run_as_rank(gate: Gate, limits: Limits, *, strict: bool | None, output: 
         if trial is None:
             say_report(report, verbose=verbose, err=True)
             return STOPPED if report.failed() else CANNOT
-        if speaks and output == "json":
-            say(json_output.dumps(json_output.report_fields(report) | json_output.trial_fields(trial)))
-        elif speaks:
-            say_report(report, verbose=verbose, before_summary=_measurements(trial))
+        if speaks:
+            say_dry_run(report, trial, output, gate.options, verbose=verbose, measurements=_measurements(trial))
         return _verdict(trial, report, strict)
 
     return _as_rank(gate, limits, conclude, ready=not report.failed())

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from preflight.core.errors import PreflightError
 from preflight.core.lazy import dataclass, regex
 from preflight.sources.checkpoints import is_checkpoint
-from preflight.sources.load import format_of, is_script, is_script_name
+from preflight.sources.load import draft_of, format_of, is_script, is_script_name
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
@@ -43,7 +43,7 @@ class Candidate:
 def candidates(paths: Iterable[str]) -> list[Candidate]:
     found: dict[str, Candidate] = {}
     for path in paths:
-        if not os.path.lexists(path):
+        if not os.path.lexists(path) and draft_of(path) is None:
             raise PreflightError(f"{path}: there is no such file or folder")
         if os.path.isdir(path):
             if is_checkpoint(path):  # it may be a project's folder as well

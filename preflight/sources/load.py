@@ -66,7 +66,7 @@ def load(path: str | Path, format: str | None = None, variables: Mapping[str, st
 
 @contextmanager
 def drafted(drafts: Mapping[str, bytes]) -> Iterator[None]:
-    """Read these bytes in place of the files at those real paths, so that an edit is tried before it is written."""
+    """Read these bytes for the files at those real paths, which need not exist: an edit, or standard input."""
     token = _drafts.set(drafts)
     try:
         yield
@@ -102,8 +102,15 @@ def parse(source: Source, format: str, variables: Mapping[str, str] | None = Non
         raise UnreadableError("it holds a number too long to read") from error
 
 
+def draft_of(path: str | Path) -> bytes | None:
+    drafts = _drafts.get()
+    return drafts.get(os.path.realpath(path)) if drafts else None
+
+
 def _read(path: str | Path) -> bytes:
     try:
+        if (draft := draft_of(path)) is not None:
+            return draft
         if not stat.S_ISREG(os.stat(path).st_mode):  # opening a FIFO would hang
             raise UnreadableError("it is not a regular file")
         with open(path, "rb") as file:
@@ -114,8 +121,6 @@ def _read(path: str | Path) -> bytes:
         raise UnreadableError("no file can have that name") from None
     if len(data) > MAX_BYTES:
         raise UnreadableError(f"it is larger than {MAX_BYTES // 2**20} MiB")
-    if drafts := _drafts.get():
-        data = drafts.get(os.path.realpath(path), data)
     return data
 
 

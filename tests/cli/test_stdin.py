@@ -44,3 +44,7 @@ def test_misuse(args, said):
 
 def test_endless_input_is_refused():
     assert "larger than" in piped(b"#" * 2**26, "--stdin-filename", write("a.toml", GOOD)).stderr
+
+
+def test_the_file_need_not_exist():
+    assert piped(BAD, "--stdin-filename", "new/a.toml").stdout.startswith("new/a.toml:11:14: ")

@@ -160,3 +160,11 @@ def test_no_color_outranks_force_color(form):
 
 def test_a_diff_has_no_such_format():
     assert checked("sarif", "--diff", prime()).exit_code == 2
+
+
+def test_a_dry_run_has_these_formats_too():
+    config = write("a.toml", (FIXTURES / "tiny/tiny.toml").read_text().replace('"fp32"', '"16-true"'))
+    done = spawn("dry-run", config, "--format", "github")
+    assert done.returncode == 1
+    assert "title=preflight (dry-run-not-finite)" in done.stdout
+    assert all(line.startswith("::") for line in done.stdout.splitlines())
