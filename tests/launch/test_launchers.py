@@ -203,3 +203,8 @@ def test_check_starts_nothing_that_a_script_names():
     write("job.sh", f"A=$(touch started)\n`touch started`\n./venv/python {TRAIN} > started")
     assert cli("check", "job.sh").exit_code == 0
     assert not os.path.exists("started")
+
+
+@pytest.mark.parametrize(("launcher", "offload"), [("", False), ("--accelerate_config absent.yaml", None)])
+def test_a_frameworks_command_offloads_only_if_a_file_may_say_so(launcher, offload):
+    assert read(f"trl sft {SFT} {launcher}", "memory.offload", "parallel.sharding") == (offload, None)

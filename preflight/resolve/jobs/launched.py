@@ -93,6 +93,8 @@ def _job(context: Context, files: Files, code: EntryCode | None, program: str, *
     if code and code.cudnn_attention.span:
         facts["attention.cudnn"] = code.cudnn_attention
     context = with_code(context, code) if code else context
+    # A framework's own command is read as its config alone would be, unless it names a file for accelerate.
+    is_unread = accelerate.unread and (" " not in program or bool(files.unread))
     return Job(
         None,
         context.environment(),
@@ -101,7 +103,7 @@ def _job(context: Context, files: Files, code: EntryCode | None, program: str, *
         launcher,
         facts,
         accelerate.settings,
-        unread_launcher=context.unread_launcher or accelerate.unread,
+        unread_launcher=context.unread_launcher or is_unread,
         context=context,
         doubt=context.doubt or files.doubt,
     )
