@@ -46,7 +46,7 @@ def follow_command(words: Sequence[Word], context: Context) -> tuple[Trace, Cont
 def _within_limits(trace: Trace, name: str) -> Iterator[None]:
     try:
         yield
-    except TooLongError as error:
+    except (TooLongError, UnreadableError) as error:
         trace.notice(f"the rest of {name} was not followed: {error}")
     except RecursionError:
         trace.notice(f"the rest of {name} was not followed: it is nested too deeply")

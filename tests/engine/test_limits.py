@@ -22,6 +22,7 @@ REFUSED = {
     "arguments": ("a.sh", TRAIN + " {1..999}" * 3, "2,000 arguments"),
     "recursion": ("a.sh", "source a.sh", "more than 20 deep"),
     "patterns": ("a.sh", f"A={'a' * 400}; for i in {{1..999}}; do B=${{A//b*/x}}; done", "300,000 steps"),
+    "pipes": ("a.sh", "a|" * 15_000, "2,000 pipes"),
     "braces": ("a.sh", f"echo {'a' * 30_000}{{1..1000}}", "300,000 steps"),
     "include cycle": ("a.yaml", "lr: 1e-3\nepochs: 3\nbatch_size: 8\ndata: !include a.yaml", "which was not read"),
 }
@@ -61,3 +62,10 @@ def test_a_model_that_is_given_its_own_value():
 def test_names_in_code_that_double(line):
     write("train.py", "import ultralytics\na0 = dict(x=1)\n" + doubling(line) + "YOLO('a').train(data=a60, **a60)")
     assert facts(write("a.sh", TRAIN))["optim.lr"] == 3e-4
+
+
+def test_a_long_script_is_read_whole_unless_parsing_it_takes_too_long(monkeypatch):
+    assert facts(write("a.sh", "A='a b'\n" * 2000 + TRAIN))["optim.lr"] == 3e-4
+    monkeypatch.setattr("preflight.sources.shell.syntax.MOST_SECONDS", 0)
+    notices = as_json("check", write("b.sh", "a=(" * 100_000), "--target", "none")["notices"]
+    assert "the rest of b.sh was not followed: it takes more than 0 seconds to parse" in notices

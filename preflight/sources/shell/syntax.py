@@ -1,6 +1,7 @@
 """From tree-sitter's tree to statements."""
 
 import re
+import time
 from collections.abc import Callable, Iterable
 from functools import cache
 
@@ -8,6 +9,7 @@ import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
 from preflight.core.lazy import regex
+from preflight.sources.errors import UnreadableError
 from preflight.sources.shell import lexer
 from preflight.sources.shell.statements import (
     Arithmetic,
@@ -23,6 +25,10 @@ from preflight.sources.shell.statements import (
     While,
 )
 
+MOST_SECONDS = 2  # of processor time
+_MOST_PIPES = 2000  # an unfinished pipeline takes quadratic memory
+_SHORT, _CHUNK = 8192, 256  # bytes
+
 # Valid text on which tree-sitter fails: a comment in backticks, and a backslash at the very end.
 _BLANKED = regex(r"`#[^`\n]*`|\\\s*\Z|\r(?<!\\\r)")
 # The lexer reads these itself, so tree-sitter need only see a word.
@@ -34,12 +40,25 @@ _SIMPLE = ("command", "variable_assignment", "variable_assignments", "declaratio
 
 
 def parse_script(text: str) -> tuple[Block, int | None]:
-    """The statements, and the offset of the first text that could not be followed. May raise RecursionError."""
+    """The statements, and where text first could not be followed. Raises RecursionError or UnreadableError."""
     simpler = _BLANKED.sub(lambda match: " " * len(match[0]), text).replace("\\\r\n", " \\\n")
     for _ in range(2):  # for one expansion inside another
         simpler = _FLATTENED.sub(lambda match: "_" * len(match[0]), simpler)
-    root = _parser().parse(simpler.encode() + b"\n").root_node  # all ASCII now, so bytes count as characters
+    root = _tree(simpler.encode() + b"\n")  # all ASCII now, so bytes count as characters
     return _Converter(text).block(root.children if root.type == "program" else [root]), _first_error(root)
+
+
+def _tree(data: bytes) -> Node:
+    """tree-sitter takes quadratic time over some broken text, so a long one is fed to it only until a deadline."""
+    if data.replace(b"||", b"").count(b"|") > _MOST_PIPES:
+        raise UnreadableError(f"it has more than {_MOST_PIPES:,} pipes")
+    if len(data) <= _SHORT:
+        return _parser().parse(data).root_node
+    deadline = time.thread_time() + MOST_SECONDS
+    tree = _parser().parse(lambda at, _: data[at : at + _CHUNK] if time.thread_time() < deadline else b"")
+    if time.thread_time() >= deadline:
+        raise UnreadableError(f"it takes more than {MOST_SECONDS} seconds to parse")
+    return tree.root_node
 
 
 @cache
