@@ -37,7 +37,7 @@ READ_ONLY = {
     "awk": r"(?!.*(system|[>|]|(^| )-[fi])).*",
     "sed": r"(-[nEre] )*(s(.)((?!\3).)*\3((?!\3).)*\3[gp\d]*|[\d,$]*[pdq])( [^-]\S*)*",
     "find": r"(?!.*(^| )-(delete|exec|ok|fprint|fls)).*",
-    "git": r"(-C \S+ )?(rev-parse|describe(?!.*--dirty)|status|branch --show-current|(log|diff|show)(?!.*--output))\b.*",
+    "git": r"(-C \S+ )?(rev-parse|describe|status|branch --show-current|log|diff|show)\b(?!.*--(output|dirty)).*",
     "nvidia-smi": r"((-L|-q|--list-gpus|--(query|format|id)\S*|-i \S+|topo -m) ?)*",
     "scontrol": r"show .*",
     "pip": r"(list|freeze|show|--version)\b.*",
