@@ -209,7 +209,11 @@ def test_a_host_that_only_checks_gives_no_error(card, device, expected):
     ((entry,),) = entries([path], Workspace(Options(target=card.name)), [])
     host = entry.machine.copy()
     host.final = False
-    host.packages = Packages({name: Fact("2.9.1", "measured") for name in ("torch", "accelerate")}, complete=True)
+    host.packages = Packages(
+        {name: Fact("2.9.1", "measured") for name in ("torch", "accelerate")},
+        complete=True,
+        doubt="it is not the job's",
+    )
     report = Report()
     judge([replace(entry, machine=host, rules=[rule for rule in entry.rules if rule.family == "software"])], report)
     assert entry.run.hardware.device.value == device
