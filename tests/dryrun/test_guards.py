@@ -62,7 +62,8 @@ def test_the_measured_peak_lies_within_the_estimate():
 
 def test_what_cannot_fit_is_not_started():
     python = fake_python("open('started', 'w') if len(sys.argv) > 3 else None")
-    result = cli("dry-run", TINY, "--python", python, *sets(model_layers=80, model_hidden=16384, model_ffn=65536))
+    huge = sets(model_layers=80, model_hidden=16384, model_ffn=65536)
+    result = cli("dry-run", TINY, "--python", python, "--select", "dry-run", *huge)
     assert result.exit_code == 1
     assert "the stand-in was not started on cpu: it needs at least" in result.stdout
     assert not os.path.exists("started")
@@ -70,7 +71,7 @@ def test_what_cannot_fit_is_not_started():
 
 def test_the_cap_stops_a_run_that_the_lower_bound_let_start():
     answer = as_json(
-        "dry-run", TINY, "--max-memory", "500MiB", *sets(model_vocab=32_000, batch_micro=4, data_seq_len=512)
+        "dry-run", TINY, "--max-memory", "600MiB", *sets(model_vocab=32_000, batch_micro=4, data_seq_len=512)
     )
     assert answer["trial"]["outcome"] == "out-of-memory"
     assert "dry-run-out-of-memory" in [finding["rule"] for finding in answer["findings"]]
