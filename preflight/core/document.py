@@ -77,7 +77,15 @@ class Repeat:
 class Liberty:
     """Something that we read, and that a stricter loader refuses."""
 
-    kind: Literal["byte order mark", "wide encoding", "byte that is not UTF-8", "comment", "second document", "tag"]
+    kind: Literal[
+        "byte order mark",
+        "wide encoding",
+        "byte that is not UTF-8",
+        "comment",
+        "trailing comma",
+        "second document",
+        "tag",
+    ]
     span: Span
 
 

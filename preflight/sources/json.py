@@ -11,12 +11,18 @@ from preflight.sources.positions import Places, Route, attach
 
 _STRING = r'"(?:[^"\\\n]|\\.)*"'
 _STRING_OR_COMMENT = regex(rf"{_STRING}?|(//[^\n]*|/\*(?s:.*?)(?:\*/|\Z))")
+_STRING_OR_LAST_COMMA = regex(rf"{_STRING}?|(,)(?=\s*[\]}}])")
 _TOKEN = regex(rf"{_STRING}|[\[\]{{}}]|[^\s,:\[\]{{}}]+")
 
 
 def parse(source: Source) -> Document:
-    # Comments become spaces, so that every offset still holds.
-    text = _STRING_OR_COMMENT.sub(lambda match: " " * len(match[0]) if match[1] else match[0], source.text)
+    liberties = []
+    text, comment = _blanked(_STRING_OR_COMMENT, source.text)
+    if comment:  # so the file is not for a strict loader, and may be for one of JSON5
+        liberties.append(Liberty("comment", Span(source, *comment.span())))
+        text, comma = _blanked(_STRING_OR_LAST_COMMA, text)
+        if comma:
+            liberties.append(Liberty("trailing comma", Span(source, *comma.span())))
     try:
         data = json.loads(text)
     except json.JSONDecodeError as error:
@@ -26,9 +32,14 @@ def parse(source: Source) -> Document:
         raise ParseError(error.msg.removesuffix(" at").removesuffix(" starting"), error.pos) from None
     scanner = _Scanner(source, text)
     scanner.scan(next(scanner.tokens), (), None)
-    comment = next((match for match in _STRING_OR_COMMENT.finditer(source.text) if match[1]), None)
-    liberties = (Liberty("comment", Span(source, *comment.span())),) if comment else ()
-    return Document(source, "json", attach(data, scanner.places), repeats=tuple(scanner.repeats), liberties=liberties)
+    root = attach(data, scanner.places)
+    return Document(source, "json", root, repeats=tuple(scanner.repeats), liberties=tuple(liberties))
+
+
+def _blanked(pattern: re.Pattern[str], text: str) -> tuple[str, re.Match[str] | None]:
+    """The text with spaces where the pattern's group matches, so that every offset holds; and the first such match."""
+    first = next((match for match in pattern.finditer(text) if match[1]), None)
+    return pattern.sub(lambda match: " " * len(match[0]) if match[1] else match[0], text) if first else text, first
 
 
 class _Scanner:

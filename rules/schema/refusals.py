@@ -11,6 +11,7 @@ _ADVICE = {
     "wide encoding": "save the file as UTF-8",
     "byte that is not UTF-8": "save the file as UTF-8",
     "comment": "remove the comments",
+    "trailing comma": "remove the comma",
     "second document": "remove the `---`, and merge what follows it into the first document",
     "tag": "write the value out, without the tag",
 }
@@ -42,7 +43,7 @@ def _harm(liberty: Liberty, document: Document, run: Run) -> Severity | None:
             return "warning" if run.dialect == "hf" else "error"
         if owner in ("hf", "accelerate"):
             return "warning"
-        if liberty.kind == "comment":  # many trainers strip them, and DeepSpeed itself reads Hjson
+        if liberty.kind in ("comment", "trailing comma"):  # many trainers read JSON5, and DeepSpeed itself Hjson
             return None if document.source.name.endswith(".jsonc") else "note"
         return "note" if owner in ("llamafactory", "deepspeed") else "warning"
     if document.format != "yaml" or liberty.kind == "byte order mark" or "pathlib." in liberty.span.text:

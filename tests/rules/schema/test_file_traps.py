@@ -109,6 +109,7 @@ def test_numbers_as_text(files, facts, expected):
         ("loader-refuses-file", OWN + "data: !ref <lr>", ""),
         ("loader-refuses-file", "\ufeff" + AXOLOTL, ""),
         ("loader-refuses-file", {"a.toml": "\ufefflr = 1\nbatch_size = 1"}, "warning"),
+        ("loader-refuses-file", {"a.json": '{"lr": 1, "epochs": [1,], // c\n}'}, "note note"),
         ("loader-refuses-file", {"a.jsonc": '{"lr": 1, "epochs": 1} // c'}, ""),
         ("loader-refuses-file", {"a.yaml": AXOLOTL + "deepspeed: b.json", "b.json": '{"fp16": {}} // c'}, "error"),
     ],
