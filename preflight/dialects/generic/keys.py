@@ -21,7 +21,7 @@ FOREIGN_SECTION = regex(
     r"value|sample|(?!actor_)(.*_)?(eval|evals|evaluation|evaluators?|val|valid|validation|test|testing|predict|inference|generation|generate"
     r"|sampling|profil(e|er|ing)|wandb|neptune|mlflow|tracker|hydra|sweep|search|filter|tokenizer|teachers?|ema|vocoder"
     r"|discriminator|(optim|scheduler|network)(_conf)?_d|swa|judge|reward|ref|reference|draft|embedder|retriever"
-    r"|critic|server|rollout|vllm|cache|autotuning|(cond|first)_stage|vae)(_.*)?"
+    r"|critic|env_runner|server|rollout|vllm|cache|autotuning|(cond|first)_stage|vae)(_.*)?"
 )
 SIGNS_OF_RL = (
     r".*timesteps|(n|num)_envs|rollout.*|replay_.*|env_(id|name)|num_generations"  # the first is diffusion's too
@@ -156,7 +156,7 @@ SPELLINGS = (
     Spelling("schedule.warmup_steps", rf"(lr_|num_|n_)?warm_?up_{_STEP}"),
     Spelling("schedule.warmup_steps", r"t_warmup", parse=_batches),
     Spelling("schedule.warmup_ratio", r"(lr_)?warm_?up_(ratio|fraction|frac|proportion)"),
-    Spelling("batch.micro", rf"{_MICRO}_{_PER_DEVICE}"),
+    Spelling("batch.micro", rf"{_MICRO}_{_PER_DEVICE}(_for_update)?"),
     Spelling("batch.micro", rf"(?!ppo){_MICRO}"),  # verl's older `ppo_micro_batch_size` is over all GPUs
     Spelling(
         "batch.micro", rf"(train_)?batch(_size)?_{_PER_DEVICE}|({_PER_DEVICE}|device|local)_(train(ing)?_)?batch_?size"
@@ -169,10 +169,11 @@ SPELLINGS = (
         "batch.accumulation", r"accum_(grad(_iters)?|iters?)|accumulate_grad_batches|batch_accumulation_per_replica"
     ),
     Spelling("batch.total", r"(train_)?(global|effective)_(train_)?batch(_size)?"),
-    Spelling("batch.size", r"(train_)?batch_?size|batch_size_train|bsz"),
+    Spelling("batch.size", r"(train_)?batch_?size|batch_size_train(ing)?|bsz"),
     Spelling("batch.token_budget", r"(max_)?tokens_per_batch|(max_)?batch_tokens|batch_size_tokens|token_budget"),
     Spelling("data.seq_len", r"(max_)?(total_|train_|encoder_)?(seq|sequence|context|ctx)_?(len|length)"),
     Spelling("data.seq_len", r"input_length|cutoff_len|tokens_per_sample|n_ctx"),
+    Spelling("data.seq_len", r"length", "model"),
     Spelling("data.seq_len", r"block_size", f"{MODEL}|{DATA}|{TRAINING}|"),
     Spelling("data.seq_len", r"(model_)?max_(source_|input_)?(len|length)"),
     Spelling("data.pad_multiple", r"pad_to_multiple(_of)?"),
