@@ -51,6 +51,8 @@ def only_evaluates(config: Document) -> bool:
     flags = {key: node.value for key, node in config.root.children.items() if node.spelling}
     if any(flags.get(key) in (False, "0") for key in ("is_training", "is_train")):
         return True
+    if (switch := config.find("trainer.val_only")) and str(switch.value).lower() == "true":
+        return True  # verl, which takes the whole training command with it
     evaluates = any(flags.get(key) is True for key in _EVALUATION_SWITCHES)
     trains = any(_TRAINING_FLAG.fullmatch(key) for key in flags)
     return evaluates and not trains and (config.format == "flags" or not flags.keys() & {"do_eval", "do_predict"})

@@ -23,6 +23,9 @@ _BACKTICKS = regex(r"`(?:[^`\\]|\\.)*`?", re.DOTALL)
 _PARAMETER = regex(r"\$(?:[A-Za-z_][A-Za-z\d_]*|[\d@*#?$!-])")
 _OLD_ARITHMETIC = regex(r"\$\[[^\]]{0,500}\]")
 _REDIRECTION = regex(r"&>>?|\d*(?:<<<|<<-?|>>|[<>]&|>\||<>|[<>](?!\())")
+# What a template leaves to fill in, as in `DATA=<path to data>`. Not `<in 2>log`, nor `<in >out`.
+PLACEHOLDER = regex(r"(?<![^\s=/:])<[A-Za-z][\w ./,:-]{0,100}(?<! )(?<! \d)>(?![>&])")
+_HELD_TEXT = regex(r"""\s*cat[ \t]*<<-?[ \t]*(['"]?)(\w+)\1[ \t\r]*\n(?:.*\n)*?\t*\2\b""")
 _TEST_OPERATOR = regex(r"&&|\|\||[()<>|]")
 
 
@@ -62,7 +65,7 @@ def simple_command(text: str, start: int) -> Simple:
         if in_test and (operator := _TEST_OPERATOR.match(text, at)):
             found = RawWord(at, operator.end(), (Part("text", at, operator.end()),))
             command.words.append(found)
-        elif redirection := _REDIRECTION.match(text, at):
+        elif (redirection := _REDIRECTION.match(text, at)) and not PLACEHOLDER.match(text, at):
             found = word(text, _past(_GAP, text, redirection.end()))
             if redirection[0] in (">", ">>", ">|", "1>"):
                 command.output, command.appends = found, redirection[0] == ">>"
@@ -104,7 +107,7 @@ def here_document(text: str, start: int, end: int, *, expands: bool) -> RawWord:
 
 def closing_parenthesis(text: str, at: int) -> int:
     """The offset past the `)` that closes one opened just before `at`."""
-    depth = 1
+    depth, at = 1, _past(_HELD_TEXT, text, at)  # a here-document's quotes need not pair
     while depth and (at := _bare(text, at, len(text), _IN_PARENTHESES)[1]) < len(text):
         if text[at] == "#" and text[at - 1].isspace():
             at = _past(_GAP_OR_COMMENT, text, at)
@@ -143,6 +146,8 @@ def _bare(text: str, at: int, end: int, plain: re.Pattern[str]) -> tuple[list[Pa
         elif text[at] in "$`":
             parts.append(_expansion(text, at))
             at = parts[-1].end
+        elif match := PLACEHOLDER.match(text, at, end):
+            parts.append(Part("command", at, at := match.end(), quoted=True))  # a value that cannot be told
         else:
             break
     return parts, min(at, end)

@@ -33,6 +33,7 @@ _SHORT, _CHUNK = 8192, 256  # bytes
 _BLANKED = regex(r"`#[^`\n]*`|\\\s*\Z|\r(?<!\\\r)")
 # The lexer reads these itself, so tree-sitter need only see a word.
 _FLATTENED = regex(
+    rf"{lexer.PLACEHOLDER.pattern}|"
     r"\$\[(?:[^\[\]\n]*\])?|"
     r"""\$\{[^{}'"`\n\\]*\}|\$\(\([^()'"`\n\\]*\)\)|(?<=[\w}])==?(?=\\\r?\n)|[^\0-\x7f]"""
 )
