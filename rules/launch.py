@@ -33,7 +33,16 @@ def more_ranks_than_gpus(run: Run, machine: Machine) -> Findings:
     Sources:
     - PyTorch, `torch/distributed/run.py`: LOCAL_RANK counts the processes of a node from 0.
     """
-    processes = run.parallel.processes
+    processes, named = run.parallel.processes, run.parallel.gpus
+    if run.dialect in ("yolov5", "ultralytics") and not processes.known and named.origin == "written":
+        # Its own list of devices replaces the visible ones.
+        if machine.final and 0 < (present := len(machine.all_gpus.get(()))) < named.value:
+            yield Finding(
+                f"{named.spelling} names {named} GPUs, and the machine has {present}",
+                at=[named, machine.all_gpus],
+                help=f"name no more than {present} in {named.spelling}",
+            )
+        return
     if not processes.known or processes.span is None or run.hardware.device.get("cuda") != "cuda":
         return
     if processes.firm and processes.value < 2:

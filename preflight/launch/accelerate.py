@@ -9,7 +9,7 @@ from preflight.core.fact import Fact, derive
 from preflight.core.keys import node_fact
 from preflight.core.lazy import dataclass
 from preflight.core.tree import merged
-from preflight.core.values import Parser, count
+from preflight.core.values import Parser, count, text
 from preflight.launch.context import Context
 from preflight.launch.files import Files
 from preflight.launch.launchers.step import Options
@@ -70,6 +70,8 @@ def read_accelerate(context: Context, files: Files, *, here: bool) -> Accelerate
     elif not unread and not context.unread_launcher:
         meeting = torchrun_rendezvous(lambda name, parse: _setting(settings, _RENAMED.get(name, name), parse), None)
         facts |= {name: fact for name, fact in meeting.items() if fact is not None and fact.span}
+    elif options.has("main_process_ip") and (address := _setting(settings, "main_process_ip", text)) is not None:
+        facts["job.address"] = address  # the flag wins over any file
     ids = settings.find("gpu_ids")
     has_ids = ids is not None and isinstance(ids.value, str) and ids.value not in ("all", "")
     return Accelerate(settings, unread, facts, Word.of(ids.value, ids.span, ids.doubt) if ids and has_ids else None)

@@ -32,6 +32,9 @@ def _batch(run: Run) -> None:
             lambda total, micro, replicas: max(1, total // (micro * replicas)), batch.total, batch.micro, replicas
         )
         fill("batch.accumulation", passes)
+        if run.dialect == "yolov5":  # with no device named, the machine says how many share the batch
+            shares = derive(_product, batch.accumulation, replicas)
+            fill("batch.micro", derive(lambda total, shares: max(1, total // shares), batch.total, shares))
     elif batch.token_budget.get(None):
         fill("batch.step_tokens", derive(_product, batch.token_budget, batch.accumulation, replicas))
     elif batch.size.known and not batch.micro.known:

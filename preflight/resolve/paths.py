@@ -27,6 +27,8 @@ _ROLES: dict[Role, str] = {
     "settings": r"deepspeed|fsdp_config",
 }
 _NAMED = regex(r"(?:^|\.)(?:" + "|".join(f"(?P<{role}>{keys})" for role, keys in _ROLES.items()) + ")$")
+# In the image examples of transformers; the text ones name files.
+_IMAGE_FOLDERS = ("train_dir", "validation_dir")
 # The keys whose path each framework opens before it trains.
 _REQUIRED = {
     "hf": r"model_name_or_path|train_file|validation_file|deepspeed",
@@ -80,6 +82,8 @@ def _written(run: Run, root: Node) -> Iterator[tuple[str, Role, Fact[str]]]:
     for path, node in _texts(root, ()):
         key = ".".join(path).lower().replace("-", "_")
         if (role := _role_of(key)) and (fact := node_fact(".".join(path), node, text)).known:
+            if run.dialect == "hf" and key in _IMAGE_FOLDERS:
+                role = "media"
             yield key, "settings" if images and key == "data" else role, fact
 
 

@@ -179,7 +179,7 @@ def generations_do_not_divide_batch(run: Run, machine: Machine) -> Findings:
     for what, factors, is_of_a_process in batches:
         rows = math.prod(factor.value for factor in factors) if what != "evaluation" else factors[0].get(group.value)
         if rows % group.value and is_of_a_process:
-            rows *= _ranks(run)
+            rows *= 1 if machine.final and run.parallel.gpus.get(0) == 1 else _ranks(run)
         if rows % group.value:
             fitting = [size for size in range(2, min(rows, 64) + 1) if rows % size == 0]
             nearest = min(fitting, key=lambda size: abs(size - group.value), default=None)

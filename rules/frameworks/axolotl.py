@@ -1,6 +1,7 @@
 """Axolotl."""
 
-from preflight import Findings, Machine, Run, rule
+from preflight import Finding, Findings, Machine, Run, rule
+from preflight.core.keys import node_fact
 from preflight_rules.conflicts import Conflict, Setting, conflicts, off, on
 
 _ONE_OF_TWO = (
@@ -96,6 +97,16 @@ def axolotl_training_conflict(run: Run, machine: Machine) -> Findings:
         preflight check sft.yaml --target none
 
     Sources:
-    - Axolotl 0.8 to 0.21, `utils/schemas/validation.py`.
+    - Axolotl 0.8 to 0.21, `utils/schemas/validation.py` and `config.py`.
     """
-    yield from conflicts(run.keys("axolotl"), _TRAINING, machine.packages.release("axolotl"))
+    keys, installed = run.keys("axolotl"), machine.packages.release("axolotl")
+    yield from conflicts(keys, _TRAINING, installed)
+    datasets = keys.document.find("datasets")
+    if installed and installed >= (0, 8) and datasets and isinstance(datasets.value, list):
+        for kind in (dataset.at("type") for dataset in datasets.value):
+            if kind and isinstance(kind.value, str) and kind.value.startswith("sharegpt"):
+                yield Finding(
+                    f"Axolotl no longer takes the data set type `{kind.value}`",
+                    at=[node_fact("type", kind, str), machine.packages.get("axolotl")],
+                    help="set `type` to chat_template, with `field_messages: conversations`",
+                )

@@ -18,8 +18,24 @@ _PRETRAINING = (
         "set `train.lr_warmup_steps` to null",
     ),
 )
-_TUNING = _unsupported(
-    "fine-tuning", "train.max_tokens", "train.max_norm", "train.tie_embeddings", "train.lr_warmup_fraction"
+_QUANTIZES = Setting("quantize", r"bnb\..*")
+_TUNING = (
+    *_unsupported(
+        "fine-tuning", "train.max_tokens", "train.max_norm", "train.tie_embeddings", "train.lr_warmup_fraction"
+    ),
+    Conflict(
+        (Setting("precision", ".*mixed"), _QUANTIZES),
+        "quantised weights do not work with mixed precision",
+        "set `precision` to bf16-true",
+    ),
+    *(
+        Conflict(
+            (Setting(key, r"[2-9]|[1-9]\d+"), _QUANTIZES),
+            "quantised weights train on one GPU only",
+            f"set `{key}` to 1, or remove `quantize`",
+        )
+        for key in ("devices", "num_nodes")
+    ),
 )
 
 
@@ -40,7 +56,7 @@ def litgpt_training_conflict(run: Run) -> Findings:
         preflight check lora.yaml --target none
 
     Sources:
-    - litgpt 0.5.13, `args.py`, and `validate_args` in `pretrain.py` and `finetune/`.
+    - litgpt 0.5.13, `args.py`, and `setup` and `validate_args` in `pretrain.py` and `finetune/`.
     """
     keys, program = run.keys("litgpt"), run.job.program.get("")
     if "finetune" in program or ("pretrain" not in program and keys.document.has("checkpoint_dir")):

@@ -2,7 +2,7 @@
 
 from itertools import combinations
 
-from preflight import Findings, Machine, Run, rule
+from preflight import Finding, Findings, Machine, Run, rule
 from preflight_rules.conflicts import Conflict, Setting, conflicts, off, on
 from preflight_rules.trainer_keys import find_trainer
 
@@ -77,8 +77,24 @@ def llamafactory_training_conflict(run: Run, machine: Machine) -> Findings:
         preflight check sft.yaml --target none
 
     Sources:
-    - LLaMA-Factory 0.9.5, `hparams/parser.py`, `data_args.py` and `finetuning_args.py`.
+    - LLaMA-Factory 0.9.5, `launcher.py`, `hparams/parser.py`, `data_args.py` and `finetuning_args.py`.
     """
     keys = run.keys("llamafactory")
     if find_trainer(run) is not None:  # the v1 layout has other keys
         yield from conflicts(keys, _TRAINING, machine.packages.release("llamafactory"))
+        yield from _deepspeed_alone(run, machine)
+
+
+def _deepspeed_alone(run: Run, machine: Machine) -> Findings:
+    """Its command starts torchrun by itself only where it sees several GPUs."""
+    config, forced = run.keys("llamafactory").get("deepspeed", str), run.env.get("FORCE_TORCHRUN")
+    is_alone = run.job.program.get("") == "llamafactory-cli train" and run.job.launcher.get("") != "srun"
+    if not (config.get("") and is_alone and machine.final and len(machine.gpus.get(())) == 1):
+        return
+    if not forced.span and not forced.get(None) and not run.env.get("USE_RAY").span:
+        yield Finding(
+            "DeepSpeed needs a launcher, and on one GPU LLaMA-Factory starts none",
+            at=[config, run.job.program],
+            help="put FORCE_TORCHRUN=1 before the command",
+            severity=None if forced.known and not machine.local else "warning",
+        )

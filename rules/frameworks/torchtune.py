@@ -21,6 +21,16 @@ _TRAINING = (
         "add `dataset_val`, or set `run_val_every_n_steps` to null",
         since="0.7",
     ),
+    Conflict(
+        (
+            Setting("tokenizer.max_seq_len", "none"),
+            Setting("dataset.packed", "true"),
+            Setting("dataset._component_", r"torchtune\.datasets\.\w+"),
+            off("dataset.max_seq_len"),  # where releases before 0.3 have it
+        ),
+        "packing needs a length to pack to",
+        "set `tokenizer.max_seq_len`, to 2048 for instance",
+    ),
 )
 
 
@@ -45,5 +55,6 @@ def torchtune_training_conflict(run: Run, machine: Machine) -> Findings:
 
     Sources:
     - torchtune 0.7, `recipes/full_finetune_distributed.py` and `recipes/lora_finetune_single_device.py`.
+    - torchtune 0.7, `datasets/_alpaca.py` and its neighbours.
     """
     yield from conflicts(run.keys("torchtune"), _TRAINING, machine.packages.release("torchtune"))

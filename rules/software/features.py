@@ -156,6 +156,7 @@ def _flash(run: Run, backend: Fact[str]) -> Iterator[Use]:
         return
     version = re.search(r"(?:flash_attention_|fa)([234])", text)
     is_known_to_call = run.dialect in ("axolotl", "llamafactory", "nanotron", "prime")
+    is_known_to_call |= run.job.program.get("").startswith("swift ")
     is_certain = is_known_to_call or "flash_attention_" in text or backend.key == "use_flash_attention_2"
     yield Use(FLASH[int(version[1]) - 2] if version else FLASH_2, backend, is_certain)
 

@@ -88,6 +88,8 @@ def read(reader: Reader) -> None:
     run.sheet.fill("precision.compute", _usual_precision(reader, trainer))
     trainers.read_rows(reader, trainer)
     trainers.read_loss(reader, trainer)
+    if _loads_fp32(reader, trainer):
+        reader.defaults({"precision.weights": "fp32"})
     usual = {
         "optim.lr": trainer.lr,
         "memory.checkpointing": trainer.of_trl,
@@ -101,6 +103,13 @@ def read(reader: Reader) -> None:
         run.sheet.fill(name, assume(value, why))
     _read_sharding(reader)
     scripts.doubt_own_code(reader)
+
+
+def _loads_fp32(reader: Reader, trainer: trainers.Trainer) -> bool:
+    """The example scripts do before transformers 5, which keeps the checkpoint's type."""
+    is_plain = reader.job.launcher in ("python", "torchrun") and not reader.hints_at("deepspeed|fsdp|dtype")
+    is_old = (reader.packages.release("transformers") or (5,)) < (5,)
+    return is_plain and is_old and not trainer.of_trl and scripts.is_stock(reader)
 
 
 def _usual_precision(reader: Reader, trainer: trainers.Trainer) -> Fact[str]:
@@ -119,7 +128,10 @@ def _read_sharding(reader: Reader) -> None:
     """For a config alone, sharding stays unknown: it is most often set in accelerate's own file."""
     read_trainer_fsdp(reader)
     if reader.job.launcher not in ("", "accelerate"):
-        reader.run.sheet.fill("parallel.sharding", assume("none", "neither `deepspeed` nor `fsdp` is set"))
+        by_variable = any(reader.run.env.get(f"ACCELERATE_USE_{engine}").span for engine in ("FSDP", "DEEPSPEED"))
+        is_plain = reader.job.launcher == "torchrun" and scripts.is_stock(reader) and not by_variable
+        unset = Fact("none", "default") if is_plain else assume("none", "neither `deepspeed` nor `fsdp` is set")
+        reader.run.sheet.fill("parallel.sharding", unset)
     if not reader.hints_at("(?<!activation_)offload"):
         reader.defaults({"memory.offload": False})
     if not reader.hints_at(r"(tp|cp|sp|parallel)_size|parallelism_config|device_map"):

@@ -17,10 +17,13 @@ SWIFT_PROGRAMS = r"swift (sft|pt|rlhf)|swift\.cli\.(sft|pt|rlhf)|(.*/)?swift/cli
 _EXAMPLES = r"(.*/)?examples/pytorch/[\w-]+/run_\w+\.py"
 
 _EXAMPLE_NAMES = r"(.*/)?run_(clm|mlm|plm|glue|ner|qa|swag|summarization|translation)\.py"
-_SAVES_MEMORY = regex(r"peft|lora|quantiz|bitsandbytes|requires_grad|device_map", re.IGNORECASE)
+_SAVES_MEMORY = regex(
+    r"peft|lora|quantiz|bitsandbytes|requires_grad|device_map|dtype=torch\.b?float16|\.half\(", re.IGNORECASE
+)
 
 LOOP_KEYS = ("checkpointing_steps", "num_warmup_steps", "with_tracking")
 _SWIFT_TUNER = "tuner_type train_type sft_type"
+_SWIFT_EXTRAS = r"plugin|custom_|galore|optimizer|tuner_backend|adapters|resume|load_args|device_map|max_memory"
 _UP_TO_THE_CODE = (
     "lora.rank",
     "model.frozen",
@@ -77,14 +80,22 @@ def read_swift(reader: Reader) -> None:
         run.sheet.fill(name, assume(value, why))
 
 
+def is_stock(reader: Reader) -> bool:
+    """Whether the program does what its flags say and no more."""
+    program = reader.job.program
+    code = (file.source.text for file in reader.job.files.read.values() if file.format == "python")
+    is_plain_copy = re.fullmatch(_EXAMPLE_NAMES, program) and not any(map(_SAVES_MEMORY.search, code))
+    return bool(is_plain_copy or re.fullmatch(f"{TRL_PROGRAMS}|{_EXAMPLES}", program))
+
+
 def doubt_own_code(reader: Reader) -> None:
     """A project's script may add LoRA, freeze, quantise or spread the model without any flag saying so."""
     program, sheet = reader.job.program, reader.run.sheet
-    code = (file.source.text for file in reader.job.files.read.values() if file.format == "python")
-    is_plain_copy = re.fullmatch(_EXAMPLE_NAMES, program) and not any(map(_SAVES_MEMORY.search, code))
-    if not program or is_plain_copy or re.fullmatch(f"{TRL_PROGRAMS}|{_EXAMPLES}", program):
+    if not program or is_stock(reader):
         return
-    for name in _UP_TO_THE_CODE:
+    is_plain_swift = re.fullmatch(SWIFT_PROGRAMS, program) and not reader.hints_at(_SWIFT_EXTRAS, in_names=True)
+    # Without a launcher, ms-swift spreads the model over the GPUs.
+    for name in ("parallel.model_split",) if is_plain_swift else _UP_TO_THE_CODE:
         if sheet[name].origin == "default":
             sheet[name] = sheet[name].assumed(f"no flag sets it, but {program} may")
     if re.search(r"train_(mem|xformers)\.py", program):  # LLaVA's and FastChat's entry for fused attention
