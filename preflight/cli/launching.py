@@ -4,7 +4,8 @@ import os
 import shutil
 import signal
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Any, NoReturn
 
 import click
@@ -15,9 +16,11 @@ from preflight.core.errors import PreflightError
 from preflight.core.trial import Trial
 from preflight.core.units import parse_size
 from preflight.dryrun.planning import CannotDryRunError, Limits
+from preflight.engine.faults import described
 from preflight.engine.gate import Gate
 from preflight.engine.result import Reported
-from preflight.engine.workspace import Options
+from preflight.engine.workspace import Options, Workspace
+from preflight.report.text import notice_text
 from preflight.report.trial import trial_text
 
 
@@ -128,23 +131,24 @@ def run(
     **given: Any,
 ) -> None:
     """Check and dry-run CMD here, then become CMD."""
-    gate = Gate(Options(**given), argv, config)
-    env, report = gate.launch_environment(), gate.report
-    if shutil.which(argv[0], path=env.get("PATH")) is None:
-        raise PreflightError(f"{argv[0]}: there is no such command, or it is not executable")
-    gate.check()
-    limits = Limits(steps or Limits.steps, timeout, max_memory, steps, try_save)
-    code = ranks.run_as_rank(gate, limits, strict=strict, force=force, verbose=verbose) if with_dry_run else None
-    if code == GO:
-        _become(argv, env)
-    elif code is not None:
-        sys.exit(code)
-    trial = None
-    if with_dry_run and not report.failed(strict=strict):
-        trial = None if stand_in else _try_command(gate, limits, falls_back=True)
-        trial = trial or _try_stand_in(gate, limits)
-    elif with_dry_run and force:
-        report.notices.append("no dry run: the check has already found faults")
+    with _launching_anyway(argv, Options(**given)) if force else nullcontext():
+        gate = Gate(Options(**given), argv, config)
+        env, report = gate.launch_environment(), gate.report
+        if shutil.which(argv[0], path=env.get("PATH")) is None:
+            raise PreflightError(f"{argv[0]}: there is no such command, or it is not executable")
+        gate.check()
+        limits = Limits(steps or Limits.steps, timeout, max_memory, steps, try_save)
+        code = ranks.run_as_rank(gate, limits, strict=strict, force=force, verbose=verbose) if with_dry_run else None
+        if code == GO:
+            _become(argv, env)
+        elif code is not None:
+            sys.exit(code)
+        trial = None
+        if with_dry_run and not report.failed(strict=strict):
+            trial = None if stand_in else _try_command(gate, limits, falls_back=True)
+            trial = trial or _try_stand_in(gate, limits)
+        elif with_dry_run and force:
+            report.notices.append("no dry run: the check has already found faults")
     stopped = report.failed(strict=strict) and not force
 
     def way_past(finding: Reported) -> str:
@@ -155,6 +159,18 @@ def run(
     if stopped:
         sys.exit(STOPPED)
     _become(argv, env)
+
+
+@contextmanager
+def _launching_anyway(argv: Sequence[str], given: Options) -> Iterator[None]:
+    """`--force` also goes past a bug of ours."""
+    try:
+        yield
+    except PreflightError:
+        raise
+    except Exception as error:
+        say(notice_text(f"nothing was checked, since preflight itself failed: {described(error)}"), err=True)
+        _become(argv, Workspace(given).environment(given.env_files, inherit=True)[0].exported())
 
 
 def _progress(text: str) -> None:

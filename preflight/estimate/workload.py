@@ -119,6 +119,8 @@ def workload(run: Run, picker: Picker, packages: Packages | None = None) -> Work
         weights = "fp32"
     model_split = min(gpus, pick(parallel.model_split, gpus, 1, 1)) if gpus > 1 else 1
     pipeline = min(model_split, option(parallel.pipeline, 1, 1))
+    # Beside full sharding, the split that saves most is that of the rows' length.
+    splits_rows = picker.bound == "low" and sharding == "full" and not parallel.model_split.firm
     shard_group = option(parallel.shard_group, gpus // option(parallel.replicate, 1, 1), gpus)
     offload = pick(memory.offload, True, False, False)
     device = run.hardware.device.get("cuda")
@@ -187,7 +189,7 @@ def workload(run: Run, picker: Picker, packages: Packages | None = None) -> Work
         model_split=model_split,
         pipeline=pipeline,
         in_flight=min(pipeline, accumulation),
-        context=min(model_split // pipeline, option(parallel.context, 1, 1)),
+        context=min(model_split // pipeline, model_split if splits_rows else option(parallel.context, 1, 1)),
         expert=min(gpus, option(parallel.expert, 1, gpus)),
     )
 

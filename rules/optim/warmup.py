@@ -42,7 +42,7 @@ def large_model_warmup(run: Run) -> Findings:
         return
     if run.model.pretrained.value:
         in_full = warmup.get(1) == 0 and run.optim.lr.value >= 1e-4 and not run.lora.rank.value
-        if in_full and run.model.params.value >= 1e9:
+        if in_full and not run.model.frozen.get(True) and run.model.params.value >= 1e9:
             message = f"a full fine-tune of {show_count(run.model.params.value)} parameters starts at {run.optim.lr}"
             yield Finding(
                 f"{message}, with no warm-up", at=[warmup, run.optim.lr], help=warmup.set_to(100), severity="note"

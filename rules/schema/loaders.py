@@ -1,6 +1,5 @@
 """Which library reads a file of the run, and the file's values as they are written."""
 
-import re
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,7 +9,7 @@ from preflight.core.fact import shared_by_rules
 from preflight.core.lazy import regex
 from preflight.core.span import Span
 
-_ANCHOR = re.compile(r"&\S+\s+")
+_ANCHOR = regex(r"&\S+\s+")
 _LIKE_OMEGACONF = regex(r"(?m)^defaults:\s*(#.*)?\n\s*[-#]|^# @package |\b_target_:|\$\{")
 
 

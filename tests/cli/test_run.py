@@ -154,3 +154,12 @@ def test_a_missing_command():
     done = spawn("run", "--", "no-such-trainer")
     assert done.returncode == 2
     assert "no-such-trainer: there is no such command" in done.stderr
+
+
+@pytest.mark.parametrize(("flags", "starts"), [(["--force"], True), ([], False)])
+def test_force_goes_past_a_bug_of_ours(flags, starts):
+    broken = "from preflight.engine.gate import Gate; Gate.check = None; from preflight.cli import main; main()"
+    done = subprocess.run([sys.executable, "-c", broken, "run", *flags, "--", *MARK], capture_output=True, text=True)
+    assert Path("started").exists() is starts
+    assert "TypeError" in done.stderr
+    assert "Traceback" not in done.stderr

@@ -118,3 +118,12 @@ def test_llamafactory_starts_no_launcher_on_one_gpu(before, count, severity):
     write("sft.yaml", "model_name_or_path: Qwen/Qwen2.5-0.5B\nstage: sft\ndo_train: true\ndeepspeed: ds.json\n")
     found = of_script(f"{before} llamafactory-cli train sft.yaml", machine(count=count))
     assert found.get("llamafactory-training-conflict") == severity
+
+
+@pytest.mark.parametrize("split", ["--sequence_parallel_size 8", "--ring_cp_size 8"])
+def test_a_long_context_that_is_split_across_gpus_is_not_refused(split):
+    flags = (
+        "--packing true --max_length 512000 --use_liger_kernel true --deepspeed zero3_offload --attn_impl flash_attn"
+    )
+    script = write("a.sh", f"NPROC_PER_NODE=8 swift sft --model Qwen/Qwen2.5-32B {flags} {split}")
+    assert "out-of-memory" not in severities(script, target="8xH100")

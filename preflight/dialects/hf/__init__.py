@@ -14,6 +14,7 @@ from preflight.dialects.fsdp import read_trainer_fsdp
 from preflight.dialects.hf import arguments, scripts, trainers
 from preflight.dialects.hf.weights import read_weights
 from preflight.dialects.reader import Key, Reader
+from preflight.dialects.splits import read_splits
 from preflight.dialects.switches import lenient, says_no, switched_on
 
 KEYS = (
@@ -127,6 +128,7 @@ def _usual_precision(reader: Reader, trainer: trainers.Trainer) -> Fact[str]:
 def _read_sharding(reader: Reader) -> None:
     """For a config alone, sharding stays unknown: it is most often set in accelerate's own file."""
     read_trainer_fsdp(reader)
+    read_splits(reader, {"parallel.context": "sequence_parallel_size"})
     if reader.job.launcher not in ("", "accelerate"):
         by_variable = any(reader.run.env.get(f"ACCELERATE_USE_{engine}").span for engine in ("FSDP", "DEEPSPEED"))
         is_plain = reader.job.launcher == "torchrun" and scripts.is_stock(reader) and not by_variable
