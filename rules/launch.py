@@ -223,7 +223,7 @@ def sharding_without_launcher(run: Run) -> Findings:
         preflight check train.sh --target none
 
     Sources:
-    - transformers 4.57, `trainer.py`: "Using fsdp only works in distributed training".
+    - transformers 5.27, `trainer.py`: "Using fsdp only works in distributed training".
     - LLaMA-Factory, `hparams/parser.py`: DeepSpeed needs a distributed launch.
     """
     keys = run.keys("hf", "llamafactory")

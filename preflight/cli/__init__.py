@@ -46,6 +46,7 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
         if name not in _COMMANDS:
+            self.commands = dict.fromkeys(_COMMANDS, self)  # click suggests a near name from these
             return None
         command: click.Command = getattr(import_module(f"{__name__}.{_COMMANDS[name]}"), name.replace("-", "_"))
         return command

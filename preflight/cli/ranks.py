@@ -68,6 +68,9 @@ def _as_rank(gate: Gate, limits: Limits, conclude: Conclude, *, ready: bool) -> 
             return None
         from preflight.engine.ranks import RankGate  # psutil is slow to import
 
+        if limits.try_save:
+            gate.report.notices.append("no save was tried: started once a rank, the dry run is of a stand-in")
+
         def progress(text: str) -> None:
             if seat.leads:
                 say(click.style(f"dry run: {printable(text)}", dim=True), err=True)

@@ -95,3 +95,7 @@ def test_rules_and_explain():
     assert "mps-watermark-pair" in cli("rules").stdout
     assert "invalid low watermark ratio 1.4" in cli("explain", "mps-watermark-pair").stdout
     assert "did you mean `mps-no-cap`" in cli("explain", "mps-nocap").stderr
+
+
+def test_a_misspelt_command_gets_a_suggestion():
+    assert "'check'" in cli("chek").stderr
