@@ -7,12 +7,12 @@ from preflight import Fact, Run
 from preflight.core import values
 from preflight.core.fact import shared_by_rules
 from preflight.core.keys import Keys, NotApplicableError
+from preflight.core.run import ON_THE_TRAINER
+from preflight.dialects.hf.scripts import LOOP_KEYS
 
 T = TypeVar("T")
 
-FRAMEWORKS = ("hf", "llamafactory", "axolotl")
 MICRO_BATCH = "per_device_train_batch_size micro_batch_size"
-_OWN_LOOP = ("checkpointing_steps", "num_warmup_steps", "with_tracking")
 
 
 @shared_by_rules
@@ -22,9 +22,9 @@ def find_trainer(run: Run) -> Keys | None:
     if keys is None or "no_trainer" in run.job.program.get(""):
         return None
     document = keys.document
-    if run.dialect in FRAMEWORKS:
+    if run.dialect in ON_THE_TRAINER:
         is_v1 = run.dialect == "llamafactory" and not document.has("model_name_or_path")
-        return None if is_v1 or document.has(*_OWN_LOOP) else keys
+        return None if is_v1 or document.has(*LOOP_KEYS) else keys
     for section in document.root.children.values() if run.dialect == "generic" else ():
         if "per_device_train_batch_size" in section.children:
             return Keys(replace(document, root=section), "the script may set it")

@@ -6,19 +6,19 @@ import signal
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import Any, NoReturn
 
 import click
 
 from preflight.cli import options, ranks
-from preflight.cli.output import CANNOT, GO, STOPPED, launch_decision, say, say_dry_run, say_report
+from preflight.cli.output import CANNOT, GO, STOPPED, launch_decision, say, say_dry_run, say_report, way_past
 from preflight.core.errors import PreflightError
 from preflight.core.trial import Trial
 from preflight.core.units import parse_size
 from preflight.dryrun.planning import CannotDryRunError, Limits
 from preflight.engine.faults import described
 from preflight.engine.gate import Gate
-from preflight.engine.result import Reported
 from preflight.engine.workspace import Options, Workspace
 from preflight.report.text import notice_text
 from preflight.report.trial import trial_text
@@ -150,11 +150,8 @@ def run(
         elif with_dry_run and force:
             report.notices.append("no dry run: the check has already found faults")
     stopped = report.failed(strict=strict) and not force
-
-    def way_past(finding: Reported) -> str:
-        return f"--ignore {finding.rule}" if stopped and finding.stops(strict=strict) else ""
-
-    say_report(report, verbose=verbose, err=True, before_summary=trial_text(trial) if trial else "", way_past=way_past)
+    advice = partial(way_past, stopped=stopped, strict=strict)
+    say_report(report, verbose=verbose, err=True, before_summary=trial_text(trial) if trial else "", way_past=advice)
     say(launch_decision(report, failed=report.failed(strict=strict), stopped=stopped), err=True)
     if stopped:
         sys.exit(STOPPED)

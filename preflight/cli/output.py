@@ -86,6 +86,10 @@ def say_diff(report: Report, diff: str) -> None:
     say("\n".join([*lines, f"Nothing was written. With --fix: {text.summary(report)}"]), err=True)
 
 
+def way_past(finding: Reported, *, stopped: bool, strict: bool) -> str:
+    return f"--ignore {finding.rule}" if stopped and finding.stops(strict=strict) else ""
+
+
 def launch_decision(report: Report, *, failed: bool, stopped: bool) -> str:
     if not stopped:
         return click.style("Launching in spite of them." if failed else "Launching.", bold=True)

@@ -5,15 +5,16 @@ Only the stand-in runs here. The real command would use up the rendezvous that t
 
 import os
 from collections.abc import Callable
+from functools import partial
 
 import click
 
-from preflight.cli.output import CANNOT, GO, STOPPED, launch_decision, say, say_dry_run, say_report
+from preflight.cli.output import CANNOT, GO, STOPPED, launch_decision, say, say_dry_run, say_report, way_past
 from preflight.core.trial import Trial
 from preflight.dryrun.planning import CannotDryRunError, Limits
 from preflight.dryrun.ranks.seat import find_seat
 from preflight.engine.gate import Gate
-from preflight.engine.result import Report, Reported
+from preflight.engine.result import Report
 from preflight.report.ranks import ranks_text
 from preflight.report.safe_text import printable
 from preflight.report.trial import trial_text
@@ -44,12 +45,9 @@ def run_as_rank(gate: Gate, limits: Limits, *, strict: bool, force: bool, verbos
     def conclude(trial: Trial | None, speaks: bool) -> int:
         nonlocal has_spoken
         has_spoken, stopped = speaks, report.failed(strict=strict) and not force
-
-        def way_past(finding: Reported) -> str:
-            return f"--ignore {finding.rule}" if stopped and finding.stops(strict=strict) else ""
-
+        advice = partial(way_past, stopped=stopped, strict=strict)
         if speaks:
-            say_report(report, verbose=verbose, err=True, before_summary=_measurements(trial), way_past=way_past)
+            say_report(report, verbose=verbose, err=True, before_summary=_measurements(trial), way_past=advice)
         if speaks and stopped:
             say(launch_decision(report, failed=True, stopped=True), err=True)
         return STOPPED if stopped else GO

@@ -33,10 +33,6 @@ class Environment:
     def with_facts(self, variables: Mapping[str, Fact[str | None]], *, unseen: str = "") -> "Environment":
         return Environment(self._inherited, {**self._written, **variables}, self._unseen or unseen)
 
-    def without_inherited(self) -> "Environment":
-        """What reaches another machine: only what files have set."""
-        return Environment({}, self._written, self._unseen)
-
     def written_names(self) -> list[str]:
         return list(self._written)
 

@@ -15,6 +15,8 @@ from preflight.core.units import parse_size
 from preflight.core.values import count, flag, fraction, number, one_of, optional, text, whole
 
 NO_DIALECT = "none"  # of a job without a training config
+ON_THE_TRAINER = ("hf", "llamafactory", "axolotl")  # the dialects that run transformers' Trainer
+SHARDING_LEVELS = ("none", "optimizer", "gradients", "full")  # in the order of ZeRO's stages
 
 
 class Model(Group):
@@ -150,7 +152,7 @@ class Parallel(Group):
     gpus = Slot(count, "the number of GPUs in all")
     nodes = Slot(count, "the number of nodes")
     processes = Slot(count, "the training processes on a node")
-    sharding = Slot(one_of("none", "optimizer", "gradients", "full"), "what is sharded across GPUs")
+    sharding = Slot(one_of(*SHARDING_LEVELS), "what is sharded across GPUs")
     model_split = Slot(count, "the GPUs that share one copy of the model")
     tensor = Slot(count, "the degree of tensor parallelism")
     pipeline = Slot(count, "the degree of pipeline parallelism")

@@ -5,13 +5,11 @@ from typing import Any
 from preflight.core import values
 from preflight.core.document import Document
 from preflight.core.fact import Fact, derive, restate
-from preflight.core.run import Run
+from preflight.core.run import SHARDING_LEVELS, Run
 from preflight.dialects.dialect import Dialect
 from preflight.dialects.reader import Reader
 from preflight.dialects.splits import read_splits
 from preflight.dialects.switches import either, is_unsettled, lenient, switched_on
-
-ZERO_STAGES = ("none", "optimizer", "gradients", "full")
 
 _SIGNATURE = ("zero_optimization", "train_micro_batch_size_per_gpu", "steps_per_print", "wall_clock_breakdown")
 # Enough of the other top-level keys to tell its file from a trainer's own that holds its sections, as GPT-NeoX's does.
@@ -105,16 +103,16 @@ def state_zero(run: Run, stage: Fact[str], optimizer: Fact[bool], weights: Fact[
     run.memory.weight_offload = (
         either(weights, Fact(False, "default")) if stage.get("full") == "full" else restate(stage, False)
     )
-    run.parallel.zero_stage = restate(stage, ZERO_STAGES.index(stage.get("none")))
+    run.parallel.zero_stage = restate(stage, SHARDING_LEVELS.index(stage.get("none")))
     asked = [optimizer, weights] if stage.get("full") == "full" else [optimizer]
     stated = [fact for fact in asked if fact.get(False)] + [fact for fact in asked if is_unsettled(fact)]
     run.memory.offload = either(*stated, *asked, restate(stage, False) if stage.known else Fact(False, "default"))
 
 
 def zero_stage(raw: object) -> str:
-    if (stage := values.whole(raw)) >= len(ZERO_STAGES):
+    if (stage := values.whole(raw)) >= len(SHARDING_LEVELS):
         raise ValueError("expected a stage from 0 to 3")
-    return ZERO_STAGES[stage]
+    return SHARDING_LEVELS[stage]
 
 
 def offload(reader: Reader, spellings: str) -> Fact[bool]:

@@ -68,9 +68,9 @@ class Gate:
         from preflight.dryrun.trial import dry_run  # psutil is slow to import
 
         context = _context(self._readings[0])
-        if context.elsewhere or context.container:
+        if not context.is_here:
             raise CannotDryRunError(f"{context.elsewhere or 'docker'} starts the job somewhere else")
-        entry = self._entry(1, self._workspace.machine("local"), final=True)
+        entry = self._first_run_here()
         if not entry.has_config:
             raise CannotDryRunError("there is no training config to build a stand-in from")
         trial = dry_run(entry.run, entry.machine, self._python_with_torch(context), limits, progress)
@@ -83,7 +83,7 @@ class Gate:
         """
         from preflight.dryrun.real.trial import dry_run_command
 
-        entry = self._entry(1, self._workspace.machine("local"), final=True)
+        entry = self._first_run_here()
         env = self._workspace.environment(self.options.env_files, inherit=True)[0].exported()
         trial = dry_run_command(self.argv, env, entry.run, entry.machine, limits, progress)
         if must_tell and (why := _why_silent(trial)):
@@ -94,9 +94,9 @@ class Gate:
     def for_one_rank(self) -> tuple[Entry, str] | None:
         """The first run as it is on this host, and a Python with torch. None if the job starts somewhere else."""
         context = _context(self._readings[0])
-        if context.elsewhere or context.container:
+        if not context.is_here:
             return None
-        return self._entry(1, self._workspace.machine("local"), final=True), self._python_with_torch(context)
+        return self._first_run_here(), self._python_with_torch(context)
 
     def launch_environment(self) -> dict[str, str]:
         """The job gets the variables of `--env-file`, since it was checked with them."""
@@ -104,6 +104,9 @@ class Gate:
         for name in env.unknown_names():
             self.report.notices.append(f"{name} is not passed on from its file: only a shell can tell its value")
         return env.exported()
+
+    def _first_run_here(self) -> Entry:
+        return self._entry(1, self._workspace.machine("local"), final=True)
 
     def _judged(self, entry: Entry, trial: Trial) -> Trial:
         if len(self._readings) > 1:

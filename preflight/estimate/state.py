@@ -1,10 +1,9 @@
 """The bytes that grow with the model: weights, gradients, the optimizer's state, and working copies of them."""
 
+from preflight.core.run import SHARDING_LEVELS
 from preflight.estimate import constants
 from preflight.estimate.linears import lora_params
 from preflight.estimate.workload import BYTES, Workload
-
-SHARDING_LEVELS = ("none", "optimizer", "gradients", "full")
 
 # State tensors of the weights' own type, and further bytes a parameter.
 OPTIMIZER_STATE = {

@@ -4,7 +4,7 @@ from preflight.catalog.shape import Shape
 from preflight.core.fact import UnknownFactError
 from preflight.core.lazy import dataclass
 from preflight.core.machine import Packages
-from preflight.core.run import Run
+from preflight.core.run import ON_THE_TRAINER, Run
 from preflight.estimate.architectures import Architecture, architecture
 from preflight.estimate.codebases import CODEBASES, Codebase
 from preflight.estimate.dimensions import pick_batch, pick_model
@@ -16,7 +16,6 @@ BYTES = {"fp32": 4, "bf16": 2, "fp16": 2}
 # Modules that LoRA adapts when none are named, in most of PEFT's architectures; and all of a Llama layer's.
 USUAL_TARGETS = ("q_proj", "v_proj")
 ALL_TARGETS = ("all-linear",)
-_ON_TRANSFORMERS = ("hf", "axolotl", "llamafactory")
 
 
 @dataclass(frozen=True)
@@ -125,7 +124,7 @@ def workload(run: Run, picker: Picker, packages: Packages | None = None) -> Work
     offload = pick(memory.offload, True, False, False)
     device = run.hardware.device.get("cuda")
     engine = parallel.engine.get("fsdp2" if sharding == "full" else "none")
-    of_transformers = run.dialect in _ON_TRANSFORMERS
+    of_transformers = run.dialect in ON_THE_TRAINER
     compiled = option(memory.compiled, False, True)
     target_length = length
     if shape.decoder_layers:  # a target's length is a cap at best

@@ -105,6 +105,10 @@ class Files:
         except UnreadableError as error:
             self.unread.append(Unread(name.shown, str(error)))
             return None
+        return self.admit(document, doubt)
+
+    def admit(self, document: Document, doubt: str) -> Document | None:
+        """Make what `peek_named` gave part of the run. None when it does not parse."""
         self.doubt = self.doubt or doubt
         document = self.add(document)
         return None if document.broken else document

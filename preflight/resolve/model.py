@@ -8,14 +8,13 @@ from preflight.catalog import models
 from preflight.catalog.architectures import architectures
 from preflight.catalog.model_names import method_in_name
 from preflight.core.fact import Fact, UnknownFactError, assume, derive
-from preflight.core.run import Run
+from preflight.core.run import ON_THE_TRAINER, Run
 from preflight.estimate.workload import Picker, workload
 from preflight.launch.job import Job
 from preflight.resolve.model_config import ModelConfig, adapter_base, read_model_config
 from preflight.resolve.model_folders import model_folders
 
 _SHAPE_FACTS = ("model.layers", "model.hidden", "model.heads", "model.ffn", "model.vocab", "model.gated", "model.tied")
-_THROUGH_TRANSFORMERS = ("hf", "axolotl", "llamafactory")
 _MOST_ADAPTERS = 4  # stacked on one another; more is a loop
 
 
@@ -44,7 +43,7 @@ def _look_up(run: Run, job: Job, *, own_shape: bool) -> None:
     bits = config.bits if config else models.bits_in_name(name)  # a config.json outranks what its folder is called
     if bits and not model.quantized_bits.get(None):
         model.quantized_bits = derive(lambda _: bits, model.name)
-    if run.dialect in _THROUGH_TRANSFORMERS or (run.dialect == "generic" and not own_shape):
+    if run.dialect in ON_THE_TRAINER or (run.dialect == "generic" and not own_shape):
         _state_traits(run, name, config)
     if model.params.firm and model.layers.known:
         return

@@ -8,10 +8,10 @@ from preflight import Fact, Finding, Findings, Machine, Run, rule
 from preflight.core import values
 from preflight.core.fix import Fix, SetValue
 from preflight.core.keys import Keys
+from preflight.dialects.hf.arguments import save_strategy
 from preflight_rules.checkpoint.tables import callbacks, tables_with, trainer_arguments
 
 _EVAL_STRATEGY = "eval_strategy evaluation_strategy"
-_strategy = values.choice({"no": "false", "steps": "steps", "epoch": "epoch", "best": "best"})
 _LOWER = frozenset({"loss", "wer", "cer", "ppl", "perplexity", "mse", "rmse", "mae", "nll", "fid", "error"})
 _HIGHER = frozenset({"acc", "accuracy", "f1", "auc", "auroc", "bleu", "iou", "miou", "map", "psnr", "ssim", "recall"})
 _REVERSING = frozenset({"neg", "negative", "inv", "minus"})
@@ -46,10 +46,10 @@ def best_model_needs_evaluation(run: Run, machine: Machine) -> Findings:
         yield from _early_stopping(run.keys("axolotl"), machine)
         return
     keys = trainer_arguments(run, "load_best_model_at_end")
-    best, saves = keys.get("load_best_model_at_end", values.flag), keys.get("save_strategy", _strategy, "steps")
+    best, saves = keys.get("load_best_model_at_end", values.flag), keys.get("save_strategy", save_strategy, "steps")
     if not best.get(False) and not (saves.span and saves.get("") == "best"):
         return
-    evaluates = keys.get(_EVAL_STRATEGY, _strategy, "no")
+    evaluates = keys.get(_EVAL_STRATEGY, save_strategy, "no")
     at = [evaluates, best, saves]
     if saves.value in ("best", "no") and evaluates.value == "no":
         advice = "evaluate and save by the same strategy, `steps` or `epoch`"
@@ -138,7 +138,7 @@ def best_metric_not_produced(run: Run) -> Findings:
             yield Finding(f"`{monitor}` is monitored, and validation is off", at=[monitor, batches], help=advice)
     keys = trainer_arguments(run, "metric_for_best_model")
     metric = keys.get("metric_for_best_model", str)
-    if not metric.known or keys.get(_EVAL_STRATEGY, _strategy, "no").value == "no":
+    if not metric.known or keys.get(_EVAL_STRATEGY, save_strategy, "no").value == "no":
         return
     name = metric.value.removeprefix("eval_")
     if re.match(r"(eval|train|val)/|(train|training|val)_loss$", name):

@@ -6,7 +6,8 @@ from pathlib import PurePosixPath
 from preflight import Finding, Findings, Machine, Run, rule
 from preflight.core import values
 from preflight.core.finding import Severity
-from preflight_rules.checkpoint.tables import TRAINERS, callbacks
+from preflight.core.run import ON_THE_TRAINER
+from preflight_rules.checkpoint.tables import callbacks
 
 _GATHER = "zero_optimization.stage3_gather_16bit_weights_on_model_save"
 
@@ -43,7 +44,7 @@ def output_overwrites_model(run: Run, machine: Machine) -> Findings:
     output, model = run.checkpoint.dir, run.model.name
     if run.dialect == "torchtune":
         model = run.keys("torchtune").get("checkpointer.checkpoint_dir", values.text)
-    elif run.dialect not in TRAINERS or not run.model.pretrained.get(False):
+    elif run.dialect not in ON_THE_TRAINER or not run.model.pretrained.get(False):
         return
     if not (output.known and model.known):
         return
@@ -117,7 +118,7 @@ def zero3_weights_not_gathered(run: Run) -> Findings:
     Sources:
     - transformers, `trainer.py`: `save_model`.
     """
-    run.keys(*TRAINERS)
+    run.keys(*ON_THE_TRAINER)
     settings = run.keys("deepspeed")
     stage = settings.get("zero_optimization.stage", values.whole)
     gathers = settings.get(f"{_GATHER} {_GATHER.replace('16bit', 'fp16')}", values.flag, False)

@@ -4,7 +4,8 @@ from preflight import Fact, Finding, Findings, Run, rule
 from preflight.core import values
 from preflight.core.finding import Severity
 from preflight.core.fix import Fix, SetValue
-from preflight_rules.checkpoint.tables import TRAINERS, callbacks, tables_with
+from preflight.core.run import ON_THE_TRAINER
+from preflight_rules.checkpoint.tables import callbacks, tables_with
 
 _STATE_DICT_TYPE = ("fsdp_state_dict_type", "state_dict_type")
 
@@ -42,7 +43,7 @@ def checkpoint_settings_refused(run: Run) -> Findings:
     """
     saving = run.checkpoint
     yield from _lightning(run)
-    if run.dialect in TRAINERS and saving.weights_only.get(False):
+    if run.dialect in ON_THE_TRAINER and saving.weights_only.get(False):
         yield from _only_model(run)
     if run.dialect == "axolotl":
         yield from _axolotl(run)
@@ -77,7 +78,7 @@ def _lightning(run: Run) -> Findings:
 
 
 def _only_model(run: Run) -> Findings:
-    only, keys = run.checkpoint.weights_only, run.keys(*TRAINERS)
+    only, keys = run.checkpoint.weights_only, run.keys(*ON_THE_TRAINER)
     uses_fsdp = _fsdp(run)
     shapes = [table.get(" ".join(_STATE_DICT_TYPE), str) for table in tables_with(run, *_STATE_DICT_TYPE)]
     if "accelerate" in run.configs:
@@ -131,7 +132,7 @@ def quantised_optimizer_not_saved(run: Run) -> Findings:
     - https://github.com/axolotl-ai-cloud/axolotl/issues/2744
     """
     saving, optimizer = run.checkpoint, run.optim.name
-    if run.dialect not in TRAINERS or optimizer.get("") != "adamw-8bit" or not (fsdp := _fsdp(run)).get(False):
+    if run.dialect not in ON_THE_TRAINER or optimizer.get("") != "adamw-8bit" or not (fsdp := _fsdp(run)).get(False):
         return
     versions = "fsdp_version fsdp_config.fsdp_version fsdp_config.version"
     is_second = any(keys.get(versions, str).get("") == "2" for keys in run.configs.values())
@@ -145,7 +146,7 @@ def quantised_optimizer_not_saved(run: Run) -> Findings:
 
 def _fsdp(run: Run) -> Fact[bool]:
     """Whether the Trainer's own key or accelerate's file switches it on."""
-    own = run.keys(*TRAINERS).get("fsdp", lambda raw: str(raw).lower() not in ("false", "[]"))
+    own = run.keys(*ON_THE_TRAINER).get("fsdp", lambda raw: str(raw).lower() not in ("false", "[]"))
     if own.get(False) or "accelerate" not in run.configs:
         return own
     return run.keys("accelerate").get("distributed_type", lambda raw: raw == "FSDP")

@@ -6,8 +6,8 @@ from pathlib import PurePosixPath
 from preflight import Finding, Findings, Machine, Run, rule
 from preflight.core import values
 from preflight.core.checkpoint import NEWEST
+from preflight.core.run import ON_THE_TRAINER
 from preflight.dialects.hf.scripts import TRL_PROGRAMS
-from preflight_rules.checkpoint.tables import TRAINERS
 
 
 @rule("warning")
@@ -35,7 +35,7 @@ def output_folder_in_use(run: Run) -> Findings:
     saving = run.checkpoint
     if not saving.newest.known or saving.source.get(NEWEST) is not None or not saving.enabled.get(True):
         return
-    overwrites = run.keys(*TRAINERS).get("overwrite_output_dir", values.flag)
+    overwrites = run.keys(*ON_THE_TRAINER).get("overwrite_output_dir", values.flag)
     yield Finding(
         f"the run starts afresh in {saving.dir}, which holds {saving.newest}",
         at=[overwrites, saving.dir],
@@ -141,7 +141,7 @@ def resume_needs_newer_torch(run: Run, machine: Machine) -> Findings:
     """
     source, packages = run.checkpoint.source, machine.packages
     resumed = [each for each in run.checkpoints if each.use == "resumed"]
-    if run.dialect not in TRAINERS or not (resumed or source.get(None) not in (None, NEWEST)):
+    if run.dialect not in ON_THE_TRAINER or not (resumed or source.get(None) not in (None, NEWEST)):
         return
     if (packages.release("transformers") or ()) >= (4, 52) and (packages.release("torch") or (2, 6)) < (2, 6):
         torch = packages.get("torch")

@@ -3,9 +3,9 @@
 from preflight import Checkpoint, Finding, Findings, Run, rule
 from preflight.core import values
 from preflight.core.finding import Severity
+from preflight.core.run import ON_THE_TRAINER
 from preflight.core.units import plural
 from preflight.sources.checkpoints import TRAINER_FOLDER
-from preflight_rules.checkpoint.tables import TRAINERS
 
 _EARLIER = "resume from an earlier checkpoint, or copy this one again from where it is whole"
 _REMEDIES = {
@@ -86,7 +86,7 @@ def checkpoint_not_resumable(checkpoint: Checkpoint, run: Run) -> Findings:
         return
     path, source = checkpoint.path, run.checkpoint.source
     advice = "resume from a checkpoint that was saved during the run, or start a new run from these weights"
-    if checkpoint.use == "resumed" and run.dialect in TRAINERS and (lack := _trainer_lacks(checkpoint, run)):
+    if checkpoint.use == "resumed" and run.dialect in ON_THE_TRAINER and (lack := _trainer_lacks(checkpoint, run)):
         newest = checkpoint.newest_inside
         # A project's own script may take the key as a switch, or load weights through it.
         is_own_script = run.dialect == "hf" and run.job.program.known and checkpoint.layout != "trainer"
@@ -103,7 +103,7 @@ def checkpoint_not_resumable(checkpoint: Checkpoint, run: Run) -> Findings:
 
 
 def _trainer_lacks(checkpoint: Checkpoint, run: Run) -> str:
-    if "no_trainer" in run.job.program.get("") or run.keys(*TRAINERS).document.has("checkpointing_steps"):
+    if "no_trainer" in run.job.program.get("") or run.keys(*ON_THE_TRAINER).document.has("checkpointing_steps"):
         return ""  # a loop of the script's own, with accelerate's layout
     if checkpoint.newest_inside:
         return "is a folder of checkpoints, not one of them"
@@ -202,12 +202,12 @@ def resume_changes_world_size(checkpoint: Checkpoint, run: Run) -> Findings:
     if settings.get("checkpoint.load_universal", values.flag).get(False) or parallel.sharding.value == "none":
         return
     # The Trainer splits a model under DeepSpeed only when its settings say so.
-    is_whole = run.dialect in TRAINERS and parallel.model_split.origin == "assumed"
+    is_whole = run.dialect in ON_THE_TRAINER and parallel.model_split.origin == "assumed"
     is_whole &= not settings.document.has("tensor_parallel")
     if parallel.gpus.value != checkpoint.zero_ranks and (is_whole or parallel.model_split.value == 1):
         yield Finding(
             f"{checkpoint.path} was saved by {plural(checkpoint.zero_ranks, 'rank')}, and the run has {parallel.gpus}",
             at=[parallel.gpus, parallel.processes, parallel.nodes, *checkpoint.at],
             help=f"run on {plural(checkpoint.zero_ranks, 'GPU')}, or convert it with DeepSpeed's ds_to_universal.py",
-            severity=None if run.dialect in TRAINERS else "warning",  # others may leave the optimizer's state out
+            severity=None if run.dialect in ON_THE_TRAINER else "warning",  # others may leave the optimizer's state out
         )

@@ -8,8 +8,6 @@ from preflight.core.fact import shared_by_rules
 from preflight.core.keys import Keys, NotApplicableError
 from preflight.core.run import Run
 
-TRAINERS = ("hf", "llamafactory", "axolotl")
-
 
 def tables_with(run: Run, *names: str) -> Iterator[Keys]:
     """Each table, in lists too, that has one of these keys."""

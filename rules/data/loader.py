@@ -2,14 +2,13 @@
 
 from preflight import Finding, Findings, Machine, Run, rule
 from preflight.core.fix import Fix, SetValue
+from preflight.core.run import ON_THE_TRAINER
 from preflight.core.units import plural
 from preflight.estimate.evidence import ranks_on_node
 from preflight.estimate.host import loader_workers, on_training_host
 
 CROWDED = 1.5  # workers a CPU
 ENOUGH_CPUS = 4  # a process, for workers to be worth starting
-# These hand both options to the DataLoader as they are written.
-ON_THE_TRAINER = ("hf", "llamafactory", "axolotl")
 
 
 @rule("warning")
@@ -135,5 +134,5 @@ def loader_option_needs_workers(run: Run) -> Findings:
             at=[option, workers],
             help=f"{workers.set_to(2)}, or remove {option.spelling}",
             fix=Fix(SetValue(option, False), safe=True) if option is data.persistent else None,
-            severity=None if run.dialect in ON_THE_TRAINER else "warning",
+            severity=None if run.dialect in ON_THE_TRAINER else "warning",  # it passes both on as they are written
         )

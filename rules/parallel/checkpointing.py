@@ -5,16 +5,17 @@ import re
 from preflight import Fact, Finding, Findings, Machine, Run, rule
 from preflight.core import values
 from preflight.core.fix import Fix, SetValue
+from preflight.core.run import ON_THE_TRAINER
 from preflight_rules.model.loading import is_stock_program
 from preflight_rules.parallel.sharding import is_distributed, is_given
-from preflight_rules.trainer_keys import FRAMEWORKS, glance
+from preflight_rules.trainer_keys import glance
 
 _OWN_WAYS = ("use_unsloth", "use_unsloth_gc", "ddp_static_graph", "activation_offloading")
 
 
 def _reentrant(run: Run, machine: Machine) -> Fact[bool]:
     """Whether checkpointing is re-entrant, with each framework's default."""
-    keys = run.keys(*FRAMEWORKS)
+    keys = run.keys(*ON_THE_TRAINER)
     if run.dialect == "llamafactory":
         return keys.get("use_reentrant_gc", values.flag, True)
     options = keys.get("gradient_checkpointing_kwargs", str)
@@ -93,7 +94,7 @@ def reentrant_checkpointing_with_ddp(run: Run, machine: Machine) -> Findings:
     - https://github.com/pytorch/pytorch/issues/24005 and https://github.com/huggingface/peft/issues/313
     - transformers, `trainer.py`: the default of `find_unused_parameters`.
     """
-    keys, parallel, checkpointing = run.keys(*FRAMEWORKS), run.parallel, run.memory.checkpointing
+    keys, parallel, checkpointing = run.keys(*ON_THE_TRAINER), run.parallel, run.memory.checkpointing
     if not (checkpointing.firm and checkpointing.value and is_distributed(run)):
         return
     if parallel.zero_stage.known or parallel.fsdp.get(False) or not parallel.sharding.known:

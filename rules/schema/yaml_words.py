@@ -5,11 +5,11 @@ import re
 from preflight import Document, Finding, Findings, Fix, ReplaceText, Run, rule
 from preflight.core.finding import Severity
 from preflight.core.lazy import regex
+from preflight.core.run import ON_THE_TRAINER
 from preflight_rules.schema.loaders import Scalar, is_in_force, owner_of, scalars, stated_by, yaml_loader
 
 _TRAINER_WORDS = ("save_strategy", "eval_strategy", "logging_strategy")
 _TAKES_A_WORD = regex(r"\w*_strategy|mixed_precision|distributed_type|dynamo_backend|(\w+_)?lang(uage)?s?")
-_TRAINERS = ("hf", "llamafactory", "axolotl")
 # These hand a value to Python as the loader gave it.
 _UNTYPED = ("llamafactory", "torchtune", "yolov5")
 _NAMES_A_FILE = regex(r"resume\w*|deepspeed|adapter|\w*_(path|dir|checkpoint)")
@@ -18,7 +18,7 @@ _GLUED = regex(r"([A-Za-z_][\w.]*)(?::(?![\s/\\:])|[ \t]*=[ \t]*)(\S+)")
 
 def _harm_of_boolean(scalar: Scalar, document: Document, run: Run) -> Severity:
     owner = owner_of(document, run)
-    if owner in _TRAINERS and scalar.path in [(key,) for key in _TRAINER_WORDS] and is_in_force(scalar, run):
+    if owner in ON_THE_TRAINER and scalar.path in [(key,) for key in _TRAINER_WORDS] and is_in_force(scalar, run):
         return "error"
     if owner == "accelerate" and scalar.path == ("mixed_precision",) and is_in_force(scalar, run):
         return "warning" if run.dialect == "accelerate" else "error"  # alone, a flag may yet override it
@@ -93,7 +93,7 @@ def yaml_none_as_text(document: Document, run: Run) -> Findings:
     if document.format != "yaml":
         return
     found = [scalar for scalar in scalars(document) if scalar.span.text == "None"]
-    is_framework = owner_of(document, run) in (*_TRAINERS, *_UNTYPED, "nanotron")
+    is_framework = owner_of(document, run) in (*ON_THE_TRAINER, *_UNTYPED, "nanotron")
     harmful = [each for each in found if is_framework and _NAMES_A_FILE.fullmatch(each.key) and is_in_force(each, run)]
     places = {each.span for each in harmful}
     for group in filter(None, (harmful, [each for each in found if each.span not in places])):

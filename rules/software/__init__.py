@@ -4,8 +4,6 @@ from preflight import Machine, Run
 from preflight.core.fact import UnknownFactError
 from preflight.core.machine import Gpu
 
-ON_THE_TRAINER = ("hf", "llamafactory", "axolotl")  # the frameworks that run transformers' Trainer
-
 
 def cuda_cards(run: Run, machine: Machine) -> list[Gpu]:
     """The NVIDIA or AMD cards that the run trains on."""

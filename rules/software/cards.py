@@ -3,8 +3,9 @@
 from typing import Any
 
 from preflight import Fact, Finding, Findings, Fix, Machine, Run, SetValue, rule
+from preflight.core.run import ON_THE_TRAINER
 from preflight_rules.attention import backend_switch
-from preflight_rules.software import ON_THE_TRAINER, card_below, cuda_cards, described, dotted, is_before
+from preflight_rules.software import card_below, cuda_cards, described, dotted, is_before
 from preflight_rules.software.features import FLASH, FLASH_2, HUB_FLASH, TF32, Use, uses
 
 AMPERE = (8, 0)

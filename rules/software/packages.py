@@ -9,7 +9,8 @@ from preflight.catalog import read_table
 from preflight.core.fact import UnknownFactError
 from preflight.core.finding import Severity
 from preflight.core.machine import release
-from preflight_rules.software import ON_THE_TRAINER, is_before
+from preflight.core.run import ON_THE_TRAINER
+from preflight_rules.software import is_before
 from preflight_rules.software.cards import way_round
 from preflight_rules.software.features import (
     ACCELERATE,

@@ -67,7 +67,7 @@ def _config_names(flag: Flag, options: Options) -> list[tuple[Word, bool]]:
 
 def _config(name: Word, sure: bool, files: Files, earlier: Sequence[Layer], recognise: Recogniser) -> Document | None:
     try:
-        document, _ = files.peek_named(name)
+        document, doubt = files.peek_named(name)
     except UnreadableError as error:
         files.unread += [Unread(name.shown, str(error))] if sure else []
         return None
@@ -77,7 +77,7 @@ def _config(name: Word, sure: bool, files: Files, earlier: Sequence[Layer], reco
         dialect = recognise(document)
         overrides = any(_shares_keys(layer, document) for layer in earlier if isinstance(layer, Document))
         wanted = not dialect.companion if dialect else sure or overrides or pulls_in_files(document)
-    return files.open_named(name) if wanted else None
+    return files.admit(document, doubt) if wanted else None
 
 
 def _shares_keys(config: Document, other: Document) -> bool:
