@@ -7,6 +7,7 @@ import sys
 import venv
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 
 import psutil
@@ -110,7 +111,8 @@ def test_a_native_crash_is_reported_with_its_last_words(plan):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_the_child_does_not_outlive_us(number):
     command = [*PREFLIGHT, "dry-run", TINY, "--steps", "10000", *sets(batch_micro=256)]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as parent:
+    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background job ignores it
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c) as parent:
         assert any("step 1/" in line for line in parent.stderr)
         (child,) = psutil.Process(parent.pid).children()
         parent.send_signal(number)

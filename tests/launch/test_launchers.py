@@ -47,6 +47,8 @@ def read(script, *names, target="none"):
             2,
             1,
         ),
+        (f"preflight run --stand-in torchrun --nproc_per_node 2 {TRAIN}", "torchrun", 2, 1),
+        (f"preflight run --try-save torchrun --nproc_per_node 2 {TRAIN}", "torchrun", 2, 1),
         (f"ssh -p 22 me@box 'cd x && conda run -n ml torchrun --nproc_per_node 2 {TRAIN}'", "torchrun", 2, 1),
         (f"docker run --rm -it -v a:/b image bash -lc 'torchrun --nproc_per_node 2 {TRAIN}'", "torchrun", 2, 1),
         (f"apptainer exec --nv -B /a a.sif torchrun --nproc_per_node 2 {TRAIN}", "torchrun", 2, 1),

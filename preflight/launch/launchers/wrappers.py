@@ -113,7 +113,8 @@ def managed(valued: str) -> Launcher:
 def preflight(command: Command) -> Step:
     if [word.text for word in command.words[1:2]] != ["run"]:
         return None
-    options = read_options(command.words[2:], switches="strict no_strict force dry_run no_dry_run isolated verbose v")
+    switches = "strict no_strict force dry_run no_dry_run stand_in try_save isolated verbose v"
+    options = read_options(command.words[2:], switches=switches)
     context = replace(command.context, given_config=options.word("config") or command.context.given_config)
     for flag in options.all("env_file"):
         context = with_env_file(context, flag.values[0]) if flag.values else context
