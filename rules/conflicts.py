@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from preflight import Fact, Finding, Findings
 from preflight.core.keys import Keys
-from preflight.core.lazy import dataclass
 from preflight.core.machine import release
+from preflight.core.records import dataclass
 
 _OFF = r"false|none|no|0|0\.0|\[\]|\{\}|"
 

@@ -1,12 +1,12 @@
 """The keys of transformers' TrainingArguments, in whichever config holds them."""
 
-from dataclasses import replace
 from typing import Any, TypeVar
 
 from preflight import Fact, Run
 from preflight.core import values
 from preflight.core.fact import shared_by_rules
 from preflight.core.keys import Keys, NotApplicableError
+from preflight.core.records import replace
 from preflight.core.run import ON_THE_TRAINER
 from preflight.dialects.hf.scripts import LOOP_KEYS
 

@@ -1,9 +1,27 @@
 """What is known about models and GPUs, as data files with their look-up."""
 
 import csv
-from pathlib import Path
+import os
+from collections.abc import Iterable
 
 
 def read_table(name: str) -> list[dict[str, str]]:
-    with open(Path(__file__).parent / name, encoding="utf-8", newline="") as file:
-        return list(csv.DictReader(file))
+    return _rows(_text(name).splitlines())
+
+
+def find_row(name: str, first_cell: str) -> dict[str, str] | None:
+    """One row of a long table, without parsing the others."""
+    text = _text(name)
+    if "," in first_cell or not (start := text.find(f"\n{first_cell},") + 1):
+        return None
+    return _rows(text[at : text.index("\n", at)] for at in (0, start))[0]
+
+
+def _text(name: str) -> str:
+    with open(os.path.join(os.path.dirname(__file__), name), encoding="utf-8") as file:
+        return file.read()
+
+
+def _rows(lines: Iterable[str]) -> list[dict[str, str]]:
+    heads, *rows = csv.reader(lines)
+    return [dict(zip(heads, row, strict=True)) for row in rows]

@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable
 
 from preflight.core.errors import did_you_mean
-from preflight.core.lazy import dataclass, regex
+from preflight.core.lazy import regex
+from preflight.core.records import dataclass
 
 CUDA_NAME, HIP_NAME, NEW_NAME = "PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_HIP_ALLOC_CONF", "PYTORCH_ALLOC_CONF"
 NEW_NAME_SINCE = (2, 10)

@@ -1,11 +1,13 @@
 """What each type of model is made of. scripts/architectures.py writes the table of those in transformers."""
 
-from functools import cache
+from functools import cache, lru_cache
 
-from preflight.catalog import read_table
-from preflight.core.lazy import dataclass
+from preflight.catalog import find_row, read_table
+from preflight.core.records import dataclass
 
 Release = tuple[int, ...]
+
+_TABLES = ("architectures.csv", "remote_architectures.csv")
 
 # Each position has a row in a table, so a longer sequence is an index out of range. GPT-J's table is of sines.
 POSITION_TABLES = frozenset(
@@ -29,8 +31,12 @@ class Architecture:
 
 @cache
 def architectures() -> dict[str, Architecture]:
-    rows = [*read_table("architectures.csv"), *read_table("remote_architectures.csv")]
-    return {row["type"]: _architecture(row) for row in rows}
+    return {row["type"]: _architecture(row) for table in _TABLES for row in read_table(table)}
+
+
+@lru_cache(maxsize=256)
+def find_architecture(type: str) -> Architecture | None:
+    return next((_architecture(row) for table in reversed(_TABLES) if (row := find_row(table, type))), None)
 
 
 def _architecture(row: dict[str, str]) -> Architecture:

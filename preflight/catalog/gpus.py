@@ -4,8 +4,9 @@ import re
 from functools import cache
 
 from preflight.catalog import read_table
-from preflight.core.lazy import dataclass, regex
+from preflight.core.lazy import regex
 from preflight.core.machine import Gpu
+from preflight.core.records import dataclass
 from preflight.core.units import GIB, MIB
 
 _SIZE = regex(r"(?<![a-z\d.])(\d{1,4}(?:\.\d+)?)\s*gi?b?\b", re.IGNORECASE)

@@ -22,6 +22,8 @@ _NOT_THE_TOTAL_AFTER = regex(r"[-_](tok|tokens?|steps|samples|ctx|context|\d{1,3
 _EXPERT_SHARE = 0.8  # of a dense model's weights, those that each expert repeats
 _STATED_BITS = regex(r"(?<![a-z\d.])(?:([2-8])[-_]?bits?|(?:int|nv?fp?|fp)([48])|w([48])(?:a\d+|g\d+)+)(?![a-z\d])")
 _FOUR_BIT_METHOD = regex(r"(?<![a-z])(gptq|awq)(?![a-z])")
+# Most names hold none of these, which spares compiling the patterns.
+_QUANTIZED_HINTS = ("bit", "int", "f4", "f8", "fp", "w4", "w8", "gptq", "awq", "aqlm", "bnb", "gguf")
 
 
 def split_name(name: str) -> tuple[str, str]:
@@ -36,7 +38,7 @@ def split_name(name: str) -> tuple[str, str]:
 
 def bits_in_name(name: str) -> int | None:
     model = split_name(name)[1]
-    if re.search(r"de-?quant|unquant", model):
+    if not _may_be_quantized(model):
         return None
     if match := _STATED_BITS.search(model):
         return int(match[1] or match[2] or match[3])
@@ -46,11 +48,15 @@ def bits_in_name(name: str) -> int | None:
 def method_in_name(name: str) -> str | None:
     """How the weights were quantised before they were published. Qwen's Int4 and Int8 are GPTQ."""
     model = split_name(name)[1]
-    if re.search(r"de-?quant|unquant", model):
+    if not _may_be_quantized(model):
         return None
     if match := re.search(r"(?<![a-z])(gptq|awq|aqlm|bnb|gguf)(?![a-z])", model):
         return match[1]
     return "gptq" if re.fullmatch(r"qwen-.*-int[48]", model) else None
+
+
+def _may_be_quantized(model: str) -> bool:
+    return any(hint in model for hint in _QUANTIZED_HINTS) and not re.search(r"de-?quant|unquant", model)
 
 
 def size_in_name(name: str) -> int | None:

@@ -8,7 +8,8 @@ from typing import Any
 from preflight.catalog import read_table
 from preflight.catalog.model_names import bits_in_name, size_in_name, split_name
 from preflight.catalog.shape import Shape
-from preflight.core.lazy import dataclass, regex
+from preflight.core.lazy import regex
+from preflight.core.records import dataclass
 
 __all__ = ["KnownModel", "bits_in_name", "find_family", "find_model", "is_classic", "is_published", "size_in_name"]
 
@@ -95,10 +96,11 @@ def find_model(name: str) -> KnownModel | None:
     whole = _key(model)
     bare = whole[match.end() :] if (match := _BEGINNING.match(whole)) else whole
     for key in (*_shortenings(whole), *_shortenings(bare)):
-        if key in _index():
-            listed, row = _index()[key]
+        if key in _index(key[:1]):
+            listed, row = _index(key[:1])[key]
             # Keys drop the points, so they do not tell Llama-3-1.8B from Llama-3.1-8B.
-            if re.search(r"\d\.\d+[bm](?![a-z])", model) and size_in_name(model) != size_in_name(listed):
+            is_fraction = not listed.lower().endswith(f"/{model}") and re.search(r"\d\.\d+[bm](?![a-z])", model)
+            if is_fraction and size_in_name(model) != size_in_name(listed):
                 return None
             publisher = row["hub_id"].partition("/")[0].lower()
             shape = Shape(**{name: _cell(row[name]) for name in Shape.__annotations__})
@@ -109,7 +111,7 @@ def find_model(name: str) -> KnownModel | None:
 
 def is_classic(name: str) -> bool:
     """Whether the Hub serves this very name, which has no owner: `gpt2`, `bert-large-uncased`."""
-    _, row = _index().get(_key(name), ("", {}))
+    _, row = _index(_key(name)[:1]).get(_key(name), ("", {}))
     return any(row.get("hub_id") == owner + name for owner in _CLASSIC_OWNERS)
 
 
@@ -127,10 +129,19 @@ def _shortenings(key: str) -> Iterator[str]:
 
 
 @cache
-def _index() -> dict[str, tuple[str, dict[str, str]]]:
-    """For each key, the name under which it is listed and the model's row."""
+def _listed() -> list[tuple[str, dict[str, str]]]:
     rows = {row["hub_id"]: row for row in read_table("models.csv")}
-    listed = [*rows.items(), *((row["name"], rows[row["shape_of"]]) for row in read_table("model_aliases.csv"))]
+    return [*rows.items(), *((row["name"], rows[row["shape_of"]]) for row in read_table("model_aliases.csv"))]
+
+
+def _has_initial(name: str, initial: str) -> bool:
+    return any(part.removeprefix("meta-").startswith(initial) for part in name.lower().split("/"))
+
+
+@lru_cache(maxsize=64)
+def _index(initial: str) -> dict[str, tuple[str, dict[str, str]]]:
+    """For each key with this first letter, the name under which it is listed and the model's row."""
+    listed = [(name, row) for name, row in _listed() if _has_initial(name, initial)]
     index = {_key(name.rpartition("/")[2]): (name, row) for name, row in listed}
     for name, row in listed:
         index.setdefault(_key(name), (name, row))  # a folder named Qwen_Qwen3-8B

@@ -1,6 +1,6 @@
 """A transformer's dimensions, and the parameters that follow from them."""
 
-from preflight.core.lazy import dataclass
+from preflight.core.records import dataclass
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 import re
 
-from preflight.core.lazy import dataclass
 from preflight.core.machine import release
+from preflight.core.records import dataclass
 
 Version = tuple[int, int]
 

@@ -4,7 +4,8 @@ import re
 from functools import cache
 
 from preflight.catalog import read_table
-from preflight.core.lazy import dataclass, regex
+from preflight.core.lazy import regex
+from preflight.core.records import dataclass
 
 _NAME = regex(r"(?<![a-z])yolo[-_]?v?(\d+)[-_]?([a-z])(?:6?u|6)?(?![a-z])(?:.*?(-seg|-cls))?")
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Generic, TypeVar
 
 from preflight.core.fact import Fact, UnknownFactError, watch_assumptions
-from preflight.core.lazy import dataclass
 from preflight.core.memory import Verdict
+from preflight.core.records import dataclass
 
 T = TypeVar("T")
 

@@ -4,7 +4,7 @@ import os
 from typing import Any, Literal
 
 from preflight.core.fact import Fact
-from preflight.core.lazy import dataclass
+from preflight.core.records import dataclass
 
 NEWEST = "latest"  # as `checkpoint.source`: the newest checkpoint in the run's own folder
 

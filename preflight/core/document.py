@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, Literal
 
-from preflight.core.lazy import dataclass
+from preflight.core.records import dataclass
 from preflight.core.span import Source, Span
 
 KeyPath = tuple[str, ...]

@@ -5,7 +5,7 @@ from dataclasses import field
 
 from preflight.core.document import Document
 from preflight.core.fact import Fact, Origin
-from preflight.core.lazy import dataclass
+from preflight.core.records import dataclass
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,11 @@ class PreflightError(Exception):
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A suggestion to append to a message, or nothing when no choice is close."""
-    import difflib
+    close = closest(word, choices, 0.6)
+    return f" (did you mean `{close}`?)" if close else ""
 
-    close = difflib.get_close_matches(word, list(choices), n=1)
-    return f" (did you mean `{close[0]}`?)" if close else ""
+
+def closest(word: str, choices: Iterable[str], least_likeness: float) -> str | None:
+    from difflib import get_close_matches
+
+    return next(iter(get_close_matches(word, list(choices), n=1, cutoff=least_likeness)), None)

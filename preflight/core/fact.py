@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from contextvars import ContextVar
-from dataclasses import field, replace
+from dataclasses import field
 from functools import lru_cache, wraps
 from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, TypeVar, cast
 
 from preflight.core.document import Document
-from preflight.core.lazy import dataclass
+from preflight.core.records import dataclass, replace
 from preflight.core.span import Span
 from preflight.core.units import show
 

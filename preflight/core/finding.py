@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from preflight.core.fact import Fact
 from preflight.core.fix import Fix
-from preflight.core.lazy import dataclass
+from preflight.core.records import dataclass
 from preflight.core.span import Span
 
 Severity = Literal["note", "warning", "error"]

@@ -3,7 +3,7 @@
 from typing import Any
 
 from preflight.core.fact import Fact
-from preflight.core.lazy import dataclass
+from preflight.core.records import dataclass
 from preflight.core.span import Span
 
 
@@ -39,7 +39,7 @@ class ReplaceText:
 Edit = SetValue | Unset | RemoveKey | ReplaceText
 
 
-@dataclass(frozen=True, eq=False, init=False)
+@dataclass(eq=False)
 class Fix:
     """Edits that are made together or not at all. A safe fix leaves the run's numerics as they were."""
 
@@ -47,5 +47,4 @@ class Fix:
     safe: bool
 
     def __init__(self, *edits: Edit, safe: bool) -> None:
-        object.__setattr__(self, "edits", edits)
-        object.__setattr__(self, "safe", safe)
+        self.edits, self.safe = edits, safe

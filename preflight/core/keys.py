@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any, TypeVar
 
 from preflight.core.document import Computed, Document, KeyPath, Node
 from preflight.core.fact import Fact
-from preflight.core.lazy import dataclass, regex
+from preflight.core.lazy import regex
+from preflight.core.records import dataclass, replace
 from preflight.core.values import Parser
 
 T = TypeVar("T")

@@ -6,7 +6,7 @@ from functools import lru_cache
 from pathlib import PurePosixPath
 
 from preflight.core.fact import Fact
-from preflight.core.lazy import dataclass
+from preflight.core.records import dataclass
 from preflight.core.sheet import Group, Sheet, Slot, computed
 from preflight.core.span import Span
 from preflight.core.units import parse_size

@@ -5,7 +5,7 @@ from dataclasses import field
 from typing import Any, Literal
 
 from preflight.core.fact import Fact
-from preflight.core.lazy import dataclass
+from preflight.core.records import dataclass
 from preflight.core.span import Span
 
 Verdict = Literal["fits", "tight", "oom", "unknown"]

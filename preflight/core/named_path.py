@@ -3,7 +3,7 @@
 from typing import Literal
 
 from preflight.core.fact import Fact
-from preflight.core.lazy import dataclass
+from preflight.core.records import dataclass
 
 Role = Literal["data", "media", "model", "settings"]  # media are images, sound or video, a file for each
 

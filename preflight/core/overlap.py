@@ -1,7 +1,7 @@
 """Runs that one script has going at the same time."""
 
-from preflight.core.lazy import dataclass
 from preflight.core.machine import Machine
+from preflight.core.records import dataclass
 from preflight.core.run import Run
 from preflight.core.span import Span
 

@@ -7,9 +7,9 @@ from preflight.core.checkpoint import Checkpoint
 from preflight.core.document import Document
 from preflight.core.environment import Environment
 from preflight.core.finding import SEVERITIES, Findings, Severity
-from preflight.core.lazy import dataclass
 from preflight.core.machine import Machine
 from preflight.core.overlap import Overlap
+from preflight.core.records import dataclass
 from preflight.core.run import Run
 from preflight.core.script import Script
 from preflight.core.trial import Trial
@@ -48,7 +48,9 @@ def rule(severity: Severity) -> Callable[[Callable[..., Findings]], Rule]:
         raise TypeError(f"@rule takes a severity: {', '.join(SEVERITIES)}")
 
     def make(function: Callable[..., Findings]) -> Rule:
-        hints = get_type_hints(function)
+        hints = function.__annotations__
+        if any(isinstance(hint, str) for hint in hints.values()):
+            hints = get_type_hints(function)
         code = function.__code__
         kinds = tuple(hints.get(name, object) for name in code.co_varnames[: code.co_argcount])
         if not kinds or kinds[0] not in SUBJECTS or any(kind not in CONTEXT for kind in kinds[1:]):

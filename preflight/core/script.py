@@ -1,6 +1,6 @@
 """A launch script as it was followed, with the scripts that it sources or starts."""
 
-from preflight.core.lazy import dataclass
+from preflight.core.records import dataclass
 from preflight.core.span import Source, Span
 
 

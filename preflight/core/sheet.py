@@ -1,10 +1,10 @@
 """Named facts, declared once and reachable both as typed attributes and by name."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any, ClassVar, Generic, TypeVar
 
 from preflight.core.fact import Fact
+from preflight.core.records import replace
 from preflight.core.values import Parser
 
 T = TypeVar("T")

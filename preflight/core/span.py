@@ -5,7 +5,7 @@ from bisect import bisect_right
 from dataclasses import field
 from functools import cached_property
 
-from preflight.core.lazy import dataclass
+from preflight.core.records import dataclass
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,8 +1,7 @@
 """Changes to a tree of nodes. Each gives a new tree, in which every node keeps the place where it was written."""
 
-from dataclasses import replace
-
 from preflight.core.document import KeyPath, Node
+from preflight.core.records import replace
 
 MISSING = "???"  # OmegaConf's mark for a value that something else must give
 

@@ -1,9 +1,9 @@
 """What a dry run measured. None stands for not measured."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 from preflight.core.ranks import Ranks
+from preflight.core.records import dataclass
 
 Outcome = Literal["completed", "refused", "out-of-memory", "timed-out", "crashed", "skipped", "stopped", "ended"]
 

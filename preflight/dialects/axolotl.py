@@ -1,10 +1,9 @@
 """Axolotl. Read in 0.19, where an empty value is the usual way to leave a key off."""
 
-from dataclasses import replace
-
 from preflight.core import values
 from preflight.core.document import Document
 from preflight.core.fact import Fact, assume, derive, restate
+from preflight.core.records import replace
 from preflight.dialects.dialect import PYYAML_TYPED, Dialect
 from preflight.dialects.fsdp import read_trainer_fsdp
 from preflight.dialects.hf import arguments

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import replace
 
 from preflight.core import values
 from preflight.core.checkpoint import NEWEST
 from preflight.core.fact import Fact, restate
 from preflight.core.keys import node_fact
+from preflight.core.records import replace
 from preflight.dialects.reader import Reader
 from preflight.dialects.switches import is_set, lenient
 

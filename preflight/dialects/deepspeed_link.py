@@ -1,10 +1,9 @@
 """From the key with which a config names DeepSpeed's settings to those settings."""
 
-from dataclasses import replace
-
 from preflight.core.document import Document, KeyPath, Node
 from preflight.core.fact import Fact, restate
 from preflight.core.lazy import regex
+from preflight.core.records import replace
 from preflight.dialects import deepspeed
 from preflight.dialects.reader import Reader
 from preflight.dialects.switches import lenient, says_no

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY
 
 from preflight.core.document import Document
-from preflight.core.lazy import dataclass
+from preflight.core.records import dataclass
 from preflight.dialects.reader import Reader
 
 

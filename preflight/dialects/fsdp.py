@@ -1,9 +1,8 @@
 """FSDP's options, which the Trainer, Axolotl and accelerate spell alike, with or without `fsdp_` before them."""
 
-from dataclasses import replace
-
 from preflight.core import values
 from preflight.core.fact import Fact, assume, restate
+from preflight.core.records import replace
 from preflight.core.run import Run
 from preflight.dialects.reader import Reader
 from preflight.dialects.switches import either, is_set, is_unsettled, lenient

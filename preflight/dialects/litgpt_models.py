@@ -1,13 +1,13 @@
 """litgpt's model: one of its presets by name, or a `model_config`. Read in 0.5.13."""
 
 import re
-from dataclasses import replace
 from pathlib import PurePosixPath
 
 from preflight.catalog.models import find_model
 from preflight.catalog.shape import Shape
 from preflight.core import values
 from preflight.core.fact import Fact, derive
+from preflight.core.records import replace
 from preflight.dialects.reader import Key, Reader
 from preflight.dialects.stating import fill_head_dim, implied, state_shape
 

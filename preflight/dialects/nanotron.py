@@ -1,10 +1,9 @@
 """nanotron, with the keys of 2024 and of 2026. Read at commit 2411b022."""
 
-from dataclasses import replace
-
 from preflight.core import values
 from preflight.core.document import Document
 from preflight.core.fact import Fact, assume
+from preflight.core.records import replace
 from preflight.dialects.dialect import PYYAML, Dialect
 from preflight.dialects.reader import Key, Reader
 from preflight.dialects.stating import fill_head_dim, implied, product

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import cached_property
 from pathlib import PurePath
 from typing import Any, TypeVar, cast
@@ -10,8 +9,9 @@ from typing import Any, TypeVar, cast
 from preflight.core.document import Document, Node, Problem
 from preflight.core.fact import Fact
 from preflight.core.keys import NO_DEFAULT, Keys, advised_key, is_settled_later, node_fact
-from preflight.core.lazy import dataclass, regex
+from preflight.core.lazy import regex
 from preflight.core.machine import Packages
+from preflight.core.records import dataclass, replace
 from preflight.core.run import Run
 from preflight.core.sheet import SLOTS
 from preflight.core.values import Parser

@@ -1,12 +1,12 @@
 """Facts that a config states by switching a key on, as `load_in_4bit: true` states four bits."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import TypeVar
 
 from preflight.core import values
 from preflight.core.document import Node
 from preflight.core.fact import Fact, restate
+from preflight.core.records import replace
 from preflight.core.run import Run
 from preflight.dialects.reader import Reader
 

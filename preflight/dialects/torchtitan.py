@@ -2,13 +2,13 @@
 
 import posixpath
 import re
-from dataclasses import replace
 
 from preflight.catalog.models import find_model
 from preflight.catalog.shape import Shape
 from preflight.core import values
 from preflight.core.document import Document
 from preflight.core.fact import Fact, assume, derive, restate
+from preflight.core.records import replace
 from preflight.dialects.dialect import Dialect
 from preflight.dialects.reader import Key, Reader
 from preflight.dialects.stating import forget_defaults, implied, product, recomputed_share, state_shape

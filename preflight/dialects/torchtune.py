@@ -4,12 +4,12 @@ No key names the recipe. For a config alone it is only assumed, from the comment
 """
 
 import re
-from dataclasses import replace
 from pathlib import PurePath
 
 from preflight.core import values
 from preflight.core.document import Document
 from preflight.core.fact import Fact, assume, derive, restate
+from preflight.core.records import replace
 from preflight.dialects.dialect import OMEGACONF, Dialect
 from preflight.dialects.reader import Key, Reader
 from preflight.dialects.stating import fill_head_dim, forget_defaults, implied, product, recomputed_share

@@ -1,12 +1,12 @@
 """Ultralytics (YOLOv8 and later): cfg files, args.yaml, `yolo train` and `.train(...)`. Read in 8.4.190."""
 
 import re
-from dataclasses import replace
 
 from preflight.core import values
 from preflight.core.document import Document
 from preflight.core.fact import Fact, derive, restate
 from preflight.core.lazy import regex
+from preflight.core.records import replace
 from preflight.core.tree import merged
 from preflight.dialects import yolo
 from preflight.dialects.dialect import PYYAML, Dialect

@@ -1,11 +1,11 @@
 """YOLOv5 and its descendants v7 and v9: hyperparameter files, opt.yaml and the flags of train.py."""
 
 import re
-from dataclasses import replace
 
 from preflight.core import values
 from preflight.core.document import Document, Node
 from preflight.core.fact import Fact, assume, derive, restate
+from preflight.core.records import replace
 from preflight.dialects import yolo
 from preflight.dialects.dialect import PYYAML, Dialect
 from preflight.dialects.reader import Key, Reader

@@ -1,10 +1,11 @@
 """From a run to the stand-in's plan, or to the reason why it must not start."""
 
 import re
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict
 
 from preflight.core.fact import UnknownFactError
 from preflight.core.machine import Machine, best_device
+from preflight.core.records import dataclass, replace
 from preflight.core.run import Run
 from preflight.core.units import GIB, show_size
 from preflight.dryrun.standin.plan import Plan

@@ -4,9 +4,9 @@ import statistics
 import time
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import replace
 
 from preflight.core.machine import Machine
+from preflight.core.records import replace
 from preflight.core.run import Run
 from preflight.core.trial import Trial
 from preflight.core.units import show_count, show_size

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from preflight.core.lazy import dataclass
+from preflight.core.records import dataclass
 from preflight.engine.discovery import Candidate, candidates
 from preflight.engine.entry import Entry, make_entry
 from preflight.engine.faults import OnFault, contained

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from preflight.core.errors import PreflightError
-from preflight.core.lazy import dataclass, regex
+from preflight.core.lazy import regex
+from preflight.core.records import dataclass
 from preflight.sources.checkpoints import is_checkpoint
 from preflight.sources.load import draft_of, format_of, is_script, is_script_name
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from preflight.core.document import Document
-from preflight.core.lazy import dataclass
 from preflight.core.machine import Machine
+from preflight.core.records import dataclass
 from preflight.core.rule import Rule
 from preflight.core.run import NO_DIALECT, Run
 from preflight.core.span import Span

@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import field, replace
+from dataclasses import field
 from pathlib import Path
 
 from preflight.core.document import Document
 from preflight.core.environment import Environment
-from preflight.core.lazy import dataclass
 from preflight.core.machine import Machine
+from preflight.core.records import dataclass, replace
 from preflight.engine.discovery import Candidate
 from preflight.engine.workspace import Workspace
 from preflight.launch.context import Context, Launch

@@ -10,6 +10,8 @@ _COMMENT = regex(r"(?:#|//)\s*preflight:\s*ignore\[([^\]]*)\]")
 
 
 def is_ignored(rule: Rule, span: Span) -> bool:
+    if "preflight:" not in span.source.text:
+        return False
     named = {name.strip() for line in _lines(span) for match in _COMMENT.finditer(line) for name in match[1].split(",")}
     return rule.name in named or rule.family in named
 

@@ -4,9 +4,9 @@ import os
 import re
 import sys
 from collections.abc import Mapping
-from dataclasses import replace
 
 from preflight.core.fact import Fact
+from preflight.core.records import replace
 from preflight.core.secrets import hidden
 from preflight.core.span import Source, Span
 from preflight.engine.gate import Gate

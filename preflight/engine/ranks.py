@@ -3,10 +3,10 @@
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import replace
 from typing import Any
 
 from preflight.core.ranks import TOLD_TO_STOP, name_ranks
+from preflight.core.records import replace
 from preflight.core.trial import Trial
 from preflight.dryrun.planning import CannotDryRunError, Limits
 from preflight.dryrun.ranks.link import Link, LinkError

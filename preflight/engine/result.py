@@ -4,7 +4,7 @@ import os
 from dataclasses import field
 
 from preflight.core.finding import SEVERITIES, Severity
-from preflight.core.lazy import dataclass
+from preflight.core.records import dataclass
 from preflight.core.span import Span
 from preflight.engine.fixing.splice import Splice
 

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from preflight.core.fact import Fact
 from preflight.core.finding import Severity
-from preflight.core.lazy import dataclass, regex
+from preflight.core.lazy import regex
+from preflight.core.records import dataclass
 from preflight.core.rule import Rule
 from preflight.sources.encoding import decoded
 

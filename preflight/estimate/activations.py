@@ -1,6 +1,6 @@
 """What autograd saves in the layers, and what one layer needs while its backward pass runs."""
 
-from preflight.core.lazy import dataclass
+from preflight.core.records import dataclass
 from preflight.estimate.linears import Linear, attention_linears, feed_forward_linears
 from preflight.estimate.workload import BYTES, Workload
 

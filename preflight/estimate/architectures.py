@@ -1,9 +1,8 @@
 """What a model's layers do beyond their dimensions, as far as it changes what autograd saves."""
 
-from dataclasses import replace
 from functools import lru_cache
 
-from preflight.core.lazy import dataclass
+from preflight.core.records import dataclass, replace
 
 
 @dataclass(frozen=True)

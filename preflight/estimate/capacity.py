@@ -1,12 +1,12 @@
 """How much memory a run can have on its device."""
 
 import math
-from dataclasses import replace
 
 from preflight.catalog import mps
 from preflight.core.fact import UnknownFactError
 from preflight.core.machine import Machine
 from preflight.core.memory import Capacity
+from preflight.core.records import replace
 from preflight.core.run import Run
 from preflight.estimate.constants import WORKER_BYTES
 

@@ -1,6 +1,6 @@
 """How each framework's own code spends memory, where no key of a config has a say."""
 
-from preflight.core.lazy import dataclass
+from preflight.core.records import dataclass
 
 
 @dataclass(frozen=True)

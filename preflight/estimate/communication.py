@@ -1,7 +1,7 @@
 """The seconds that the GPUs' traffic of one step takes, before any of it is hidden behind computing."""
 
 from preflight.core.budget import NOTHING, Range
-from preflight.core.lazy import dataclass
+from preflight.core.records import dataclass
 from preflight.estimate import state
 from preflight.estimate.workload import Workload
 

@@ -1,6 +1,6 @@
 """Every figure that is not tensor arithmetic. docs/estimate.md gives the errors that they leave."""
 
-from preflight.core.lazy import dataclass
+from preflight.core.records import dataclass
 from preflight.core.units import GIB, MIB
 
 

@@ -1,12 +1,12 @@
 """The estimate: a run's footprint against what the device has."""
 
-from dataclasses import replace
 from functools import cache
 
 from preflight.catalog.gpus import find_gpu, gpu_names
 from preflight.core.fact import Fact, UnknownFactError, watch_assumptions
 from preflight.core.machine import Machine
 from preflight.core.memory import Capacity, MemoryEstimate, Remedy, Verdict
+from preflight.core.records import replace
 from preflight.core.run import Run
 from preflight.core.units import GIB, show_size
 from preflight.estimate import constants

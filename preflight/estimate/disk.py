@@ -1,10 +1,9 @@
 """The size of a checkpoint, times the copies that are kept."""
 
-from dataclasses import replace
-
 from preflight.core.budget import Disk, Range
 from preflight.core.fact import Fact, UnknownFactError
 from preflight.core.machine import Machine
+from preflight.core.records import replace
 from preflight.core.run import Run
 from preflight.core.values import flag
 from preflight.estimate import state

@@ -1,9 +1,7 @@
 """What a run asks of one device, whatever the device has: a likely peak between two bounds."""
 
-from dataclasses import replace
-
-from preflight.core.lazy import dataclass
 from preflight.core.machine import Machine
+from preflight.core.records import dataclass, replace
 from preflight.core.run import Run
 from preflight.estimate import allocator, constants, state
 from preflight.estimate.constants import Overheads

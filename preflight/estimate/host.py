@@ -1,11 +1,11 @@
 """The RAM and the /dev/shm of one node."""
 
 from contextlib import suppress
-from dataclasses import replace
 
 from preflight.core.budget import NOTHING, Demand, Range
 from preflight.core.fact import Fact, UnknownFactError
 from preflight.core.machine import Machine
+from preflight.core.records import replace
 from preflight.core.run import Run
 from preflight.estimate import rates, state
 from preflight.estimate.evidence import Evidence, ordered, ranks, ranks_on_node, unsharded, workloads

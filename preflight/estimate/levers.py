@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import takewhile
 
-from preflight.core.lazy import dataclass
+from preflight.core.records import dataclass
 from preflight.core.run import Run
 from preflight.estimate.workload import ALL_TARGETS
 

@@ -1,21 +1,20 @@
 """A layer's matrices, and which of them LoRA adapts."""
 
-import re
 from functools import lru_cache
 
-from preflight.core.lazy import dataclass
+from preflight.core.records import dataclass
 from preflight.estimate.workload import Workload
 
 # Each matrix by the names that models give it. A name for several matrices in one is in each of their rows.
-_PACKED = "c_attn|query_key_value|qkv_proj|qkv|w_pack"
+_PACKED = "c_attn query_key_value qkv_proj qkv w_pack"
 _NAMES = {
-    "query": f"q|query|q_proj|q_lin|wq|{_PACKED}",
-    "key": f"k|key|k_proj|k_lin|wk|{_PACKED}",
-    "value": f"v|value|v_proj|v_lin|wv|{_PACKED}",
-    "output": "o|o_proj|out_proj|out_lin|c_proj|dense",
-    "gate": "gate_proj|gate_up_proj|w2|wi_0",
-    "up": "up_proj|gate_up_proj|w1|wi|wi_1|fc1|fc_in|c_fc|dense_h_to_4h",
-    "down": "down_proj|w3|wo|fc2|fc_out|c_proj|dense_4h_to_h",
+    "query": f"q query q_proj q_lin wq {_PACKED}",
+    "key": f"k key k_proj k_lin wk {_PACKED}",
+    "value": f"v value v_proj v_lin wv {_PACKED}",
+    "output": "o o_proj out_proj out_lin c_proj dense",
+    "gate": "gate_proj gate_up_proj w2 wi_0",
+    "up": "up_proj gate_up_proj w1 wi wi_1 fc1 fc_in c_fc dense_h_to_4h",
+    "down": "down_proj w3 wo fc2 fc_out c_proj dense_4h_to_h",
 }
 
 
@@ -60,4 +59,4 @@ def _linear(work: Workload, name: str, inputs: int, outputs: int) -> Linear:
 
 @lru_cache(maxsize=256)
 def _is_adapted(name: str, targets: tuple[str, ...]) -> bool:
-    return any(re.fullmatch(f"{_NAMES[name]}|all|all-linear", each.rpartition(".")[2].lower()) for each in targets)
+    return any(each.rpartition(".")[2].lower() in (*_NAMES[name].split(), "all", "all-linear") for each in targets)

@@ -1,6 +1,6 @@
 """The scores over the vocabulary, which with a large one outweigh all the layers."""
 
-from preflight.core.lazy import dataclass
+from preflight.core.records import dataclass
 from preflight.estimate.constants import LOSS_CHUNK_TOKENS, LOSS_CHUNKS
 from preflight.estimate.workload import Workload
 

@@ -4,7 +4,7 @@ from dataclasses import field
 from typing import Any, Literal, TypeVar
 
 from preflight.core.fact import Fact
-from preflight.core.lazy import dataclass
+from preflight.core.records import dataclass
 from preflight.core.units import show
 
 T = TypeVar("T")

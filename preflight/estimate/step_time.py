@@ -1,11 +1,10 @@
 """The time of one optimizer step: arithmetic over a share of the GPU's peak, and the waits that it does not hide."""
 
-from dataclasses import replace
-
 from preflight.catalog.gpus import Speed, speed_of
 from preflight.core.budget import NOTHING, Range, Step
 from preflight.core.fact import UnknownFactError
 from preflight.core.machine import Machine
+from preflight.core.records import replace
 from preflight.core.run import Run
 from preflight.core.units import parse_rate
 from preflight.estimate import rates, state

@@ -2,8 +2,8 @@
 
 from preflight.catalog.shape import Shape
 from preflight.core.fact import UnknownFactError
-from preflight.core.lazy import dataclass
 from preflight.core.machine import Packages
+from preflight.core.records import dataclass
 from preflight.core.run import ON_THE_TRAINER, Run
 from preflight.estimate.architectures import Architecture, architecture
 from preflight.estimate.codebases import CODEBASES, Codebase

@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import field, replace
+from dataclasses import field
 from pathlib import Path, PurePosixPath
 
 from preflight.core.document import Document
-from preflight.core.lazy import dataclass
+from preflight.core.records import dataclass, replace
 from preflight.core.span import Source, Span
 from preflight.launch.words import UNKNOWN, Word
 from preflight.launch.written import WRITTEN, parse_written

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from preflight.core.document import Computed, Node
-from preflight.core.lazy import dataclass, regex
+from preflight.core.lazy import regex
+from preflight.core.records import dataclass, replace
 from preflight.core.span import Source, Span
 from preflight.launch.words import FURTHER_ARGUMENTS, Word, joined
 from preflight.sources.errors import UnreadableError

@@ -3,9 +3,9 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 
 from preflight.core.document import Document
+from preflight.core.records import replace
 from preflight.launch.context import Context, Launch
 from preflight.launch.launchers import peel, submitted
 from preflight.launch.launchers.slurm import batch_context

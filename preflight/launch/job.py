@@ -8,7 +8,7 @@ from preflight.core.checkpoint import Checkpoint
 from preflight.core.document import Document
 from preflight.core.environment import Environment
 from preflight.core.fact import Fact
-from preflight.core.lazy import dataclass
+from preflight.core.records import dataclass
 from preflight.core.script import OwnParser, Script
 from preflight.launch.context import Context, Launch
 from preflight.launch.files import Files

@@ -1,10 +1,10 @@
 """Opens a script that a command names."""
 
 import os
-from dataclasses import replace
 
 from preflight.core.document import Document
 from preflight.core.lazy import regex
+from preflight.core.records import replace
 from preflight.launch.context import Context
 from preflight.launch.trace import LOOKUP, Trace
 from preflight.launch.words import UNKNOWN, Word

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import field
 
 from preflight.core.document import Document
-from preflight.core.lazy import dataclass
+from preflight.core.records import dataclass
 from preflight.core.script import Command, Script
 from preflight.core.span import Span
 from preflight.launch.context import Context, Launch

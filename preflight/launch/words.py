@@ -3,11 +3,10 @@
 import shlex
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate
 
-from preflight.core.lazy import dataclass
+from preflight.core.records import dataclass, replace
 from preflight.core.secrets import note_text
 from preflight.core.span import Source, Span
 

@@ -1,8 +1,7 @@
 """A config that a script writes for its own job, as with `cat > ds.json <<EOF`."""
 
-from dataclasses import replace
-
 from preflight.core.document import Computed, Document, Node
+from preflight.core.records import replace
 from preflight.core.span import Source
 from preflight.launch.words import UNKNOWN, Word
 from preflight.sources.errors import UnreadableError

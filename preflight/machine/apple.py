@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from pathlib import PurePosixPath
 
 from preflight.core.fact import Fact
-from preflight.core.lazy import dataclass, regex
+from preflight.core.lazy import regex
 from preflight.core.machine import Gpu, Machine
+from preflight.core.records import dataclass
 from preflight.core.units import MIB
 
 SYSCTL = (

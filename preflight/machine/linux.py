@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
-from preflight.core.lazy import dataclass
+from preflight.core.records import dataclass
 from preflight.core.units import KIB, MIB
 
 

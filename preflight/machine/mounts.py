@@ -4,10 +4,10 @@ import os
 import re
 import shutil
 from contextlib import suppress
-from dataclasses import replace
 
 from preflight.core.lazy import regex
 from preflight.core.machine import Mount
+from preflight.core.records import replace
 from preflight.machine.deadline import call_within
 
 _PATIENCE_SECONDS = 1.0

@@ -1,14 +1,13 @@
 """NVIDIA GPUs, through NVML. Each field may fail alone, and is then unknown."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import pynvml
 
 from preflight.catalog.gpus import find_gpu, is_unified
-from preflight.core.lazy import dataclass
 from preflight.core.machine import Gpu
+from preflight.core.records import dataclass, replace
 from preflight.machine.deadline import call_within
 
 # Without persistence mode, a healthy eight-GPU node can take a few seconds to wake.

@@ -1,7 +1,6 @@
 """Reads a machine file. Every key is optional, and a missing one is unknown."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -12,6 +11,7 @@ from preflight.core.document import Node
 from preflight.core.errors import PreflightError
 from preflight.core.fact import Fact
 from preflight.core.machine import Gpu, Machine, Mount, Packages, package_name
+from preflight.core.records import replace
 from preflight.core.span import Span
 from preflight.core.units import parse_size
 from preflight.machine.target import declared_gpu

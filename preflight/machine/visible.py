@@ -2,11 +2,11 @@
 
 import math
 import re
-from dataclasses import replace
 
 from preflight.core.environment import Environment
 from preflight.core.fact import Fact, restate
 from preflight.core.machine import Gpu
+from preflight.core.records import replace
 
 VISIBLE_DEVICES = "CUDA_VISIBLE_DEVICES"
 

@@ -1,11 +1,11 @@
 """A machine as the file that `--target` reads."""
 
 import json
-from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
 from preflight.core.machine import Gpu, Machine
+from preflight.core.records import replace
 from preflight.core.sheet import SLOTS
 from preflight.core.units import MIB, parse_size
 

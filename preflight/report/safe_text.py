@@ -10,7 +10,9 @@ _CONTROL = regex("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u206
 
 def printable(text: str) -> str:
     """One line, with no credential and no control character. The length is kept, so columns still hold."""
-    return _CONTROL.sub(lambda match: " " if match[0] in "\t\n" else "\N{REPLACEMENT CHARACTER}", hidden(text))
+    if (text := hidden(text)).isprintable():
+        return text
+    return _CONTROL.sub(lambda match: " " if match[0] in "\t\n" else "\N{REPLACEMENT CHARACTER}", text)
 
 
 def one_line(text: str) -> str:

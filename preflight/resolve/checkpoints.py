@@ -1,12 +1,12 @@
 """Finds and reads the checkpoints that a run starts from. What is not on this host is passed over."""
 
 import os
-from dataclasses import replace
 from typing import Any
 
 from preflight.core.checkpoint import NEWEST, Checkpoint, Use
 from preflight.core.fact import Fact, derive
 from preflight.core.lazy import regex
+from preflight.core.records import replace
 from preflight.core.run import Run
 from preflight.launch.files import Folder, Unread
 from preflight.launch.job import Job

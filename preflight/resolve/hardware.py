@@ -2,12 +2,12 @@
 
 import math
 import os
-from dataclasses import replace
 
 from preflight.catalog.mps import usual_working_set
 from preflight.core.fact import Fact, assume, derive, restate
 from preflight.core.lazy import regex
 from preflight.core.machine import Machine, Mount, best_device
+from preflight.core.records import replace
 from preflight.core.run import Run
 from preflight.launch.files import Folder
 from preflight.launch.job import Job

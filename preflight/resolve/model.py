@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from preflight.catalog import models
-from preflight.catalog.architectures import architectures
+from preflight.catalog.architectures import find_architecture
 from preflight.catalog.model_names import method_in_name
 from preflight.core.fact import Fact, UnknownFactError, assume, derive
 from preflight.core.run import ON_THE_TRAINER, Run
@@ -69,7 +69,7 @@ def _state_traits(run: Run, name: str, config: ModelConfig | None) -> None:
     if run.dialect == "generic":
         evidence = evidence.assumed("the trainer may build the model with code of its own")
     if config:
-        listed = architectures().get(str(config.traits.get("model.architecture")))
+        listed = find_architecture(str(config.traits.get("model.architecture")))
         is_replaced = config.own_code and listed is not None and listed.since is not None
         _state(run, config.traits, evidence, "the model's folder has code of its own" if is_replaced else "")
         return

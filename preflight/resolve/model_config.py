@@ -7,7 +7,7 @@ from pathlib import Path
 from preflight.catalog.architectures import POSITION_TABLES
 from preflight.core import values
 from preflight.core.document import Node
-from preflight.core.lazy import dataclass
+from preflight.core.records import dataclass
 from preflight.core.sheet import SLOTS
 from preflight.sources.errors import UnreadableError
 from preflight.sources.load import load

@@ -5,13 +5,13 @@ import stat
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
 from preflight.core.document import Document, Liberty, Node, Problem
 from preflight.core.errors import PreflightError
 from preflight.core.lazy import regex
+from preflight.core.records import replace
 from preflight.core.secrets import note_text
 from preflight.core.span import Source, Span
 from preflight.sources.causes import hidden_cause

@@ -1,7 +1,6 @@
 """Validates the files that users write for preflight itself, and says where they are wrong."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from preflight.core.document import Document, Node
 from preflight.core.errors import PreflightError, did_you_mean
+from preflight.core.records import replace
 from preflight.core.tree import put
 from preflight.sources.load import load_required
 

@@ -1,13 +1,13 @@
 """YAML, typed as PyYAML types it. Values are built from events, so depth and aliases are bounded as they are read."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
 import yaml
 
 from preflight.core.document import Computed, Document, Liberty, Node, Repeat
+from preflight.core.records import replace
 from preflight.core.span import Source, Span
 from preflight.sources.errors import MAX_DEPTH, MAX_NODES, MOST_REPEATS, ParseError, UnreadableError, too_deep
 

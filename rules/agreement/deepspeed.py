@@ -8,7 +8,7 @@ from preflight import Fact, Finding, Findings, Run, rule
 from preflight.core import values
 from preflight.core.fix import Fix, SetValue
 from preflight.core.keys import NO_DEFAULT, Keys
-from preflight.core.lazy import dataclass
+from preflight.core.records import dataclass
 from preflight.core.units import show
 from preflight.core.values import Parser
 from preflight_rules.trainer_keys import MICRO_BATCH, find_trainer, glance, is_stated, lowered, switch, trainer

@@ -1,11 +1,11 @@
 """The parts of a config that hold the Trainer's arguments and Lightning's callbacks, wherever it keeps them."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from preflight.core.document import Document, Node
 from preflight.core.fact import shared_by_rules
 from preflight.core.keys import Keys, NotApplicableError
+from preflight.core.records import replace
 from preflight.core.run import Run
 
 

@@ -1,9 +1,8 @@
 """The files that describe a dataset to a framework."""
 
-from difflib import get_close_matches
-
 from preflight import Finding, Findings, Run, rule
 from preflight.core import values
+from preflight.core.errors import closest
 from preflight.core.finding import Severity
 from preflight.core.fix import Fix, SetValue
 
@@ -88,7 +87,7 @@ def dataset_not_registered(run: Run) -> Findings:
         written = keys.get(key, values.names)
         for name in written.get(()):
             if name and name not in listed:
-                near = "".join(f"write `{match}`, or " for match in get_close_matches(name, listed, n=1, cutoff=0.8))
+                near = f"write `{match}`, or " if (match := closest(name, listed, 0.8)) else ""
                 yield Finding(
                     f"{registry.document.source.name} does not list the dataset `{name}`",
                     at=[written],

@@ -1,6 +1,5 @@
 """What a dry run learnt of its ranks, where it was started once a rank."""
 
-import statistics
 from collections.abc import Callable, Iterable
 
 from preflight import Finding, Findings, Run, Trial, rule
@@ -192,7 +191,7 @@ def dry_run_rank_slow(trial: Trial) -> Findings:
     timed = [(each.step_seconds, each) for each in _members(trial) if each.step_seconds and each.outcome == "completed"]
     if not timed:
         return
-    usual = statistics.median_low(seconds for seconds, _ in timed)
+    usual = sorted(seconds for seconds, _ in timed)[(len(timed) - 1) // 2]
     limit = max(SLOW_RATIO * usual, usual + NOTICEABLE_SECONDS.get(trial.device, NOTICEABLE_ELSEWHERE))
     if slow := [member for seconds, member in timed if seconds > limit]:
         slowest = max(seconds for seconds, _ in timed)

@@ -1,10 +1,10 @@
 """Variables that are left on, misspelt, unread or set to what their reader cannot take."""
 
 import re
-from difflib import SequenceMatcher
 
 from preflight import Environment, Fact, Finding, Findings, Fix, Machine, ReplaceText, Run, SetValue, Unset, rule
 from preflight.catalog.variables import DEBUG_SWITCHES, FORMATS, NAMES, UNREAD
+from preflight.core.errors import closest
 from preflight.core.fact import UnknownFactError
 from preflight.core.span import Span
 from preflight.core.values import flag
@@ -93,7 +93,7 @@ def _is_slip_for(written: str, name: str) -> bool:
     if "".join(words) == "".join(right) or sorted(words) == sorted(right):
         return True
     odd = [pair for pair in zip(words, right, strict=False) if pair[0] != pair[1]]
-    return len(words) == len(right) and len(odd) == 1 and SequenceMatcher(None, *odd[0]).ratio() >= _ALIKE
+    return len(words) == len(right) and len(odd) == 1 and closest(odd[0][1], odd[0][:1], _ALIKE) is not None
 
 
 def _renaming(variable: Fact[str | None], written: str, name: str) -> Fix | None:

@@ -1,7 +1,7 @@
 """Whether transformers can build the model as it is asked to."""
 
 from preflight import Fact, Finding, Findings, Machine, Run, rule
-from preflight.catalog.architectures import Architecture, architectures
+from preflight.catalog.architectures import Architecture, find_architecture
 from preflight.core import values
 from preflight.core.fix import Fix, SetValue
 from preflight.core.keys import Keys
@@ -25,7 +25,7 @@ def loader_keys(run: Run) -> Keys:
 
 
 def architecture_of(run: Run) -> Architecture | None:
-    return architectures().get(run.model.architecture.get(""))
+    return find_architecture(run.model.architecture.get(""))
 
 
 def is_stock_program(run: Run) -> bool:

@@ -1,6 +1,5 @@
 """The run's length, and the decay of the learning rate."""
 
-import json
 from typing import Any
 
 from preflight import Finding, Findings, Run, rule
@@ -38,6 +37,8 @@ _EXAMPLES = [f"run_{task}.py" for task in ("clm", "mlm", "glue", "ner", "qa", "s
 
 def _table(raw: object) -> dict[str, Any]:
     """A flag gives it as JSON."""
+    import json
+
     try:
         table = json.loads(raw) if isinstance(raw, str) else raw
     except RecursionError:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 from preflight import Document, Machine, Run
 from preflight.catalog.schemas import Schema, table
@@ -10,6 +9,7 @@ from preflight.core.document import Node
 from preflight.core.fact import shared_by_rules
 from preflight.core.keys import NotApplicableError
 from preflight.core.machine import release
+from preflight.core.records import replace
 from preflight.dialects.hf import scripts
 from preflight.dialects.lightning.layout import as_parsed
 from preflight_rules.schema.parser import Fate, Parser

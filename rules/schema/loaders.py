@@ -1,12 +1,12 @@
 """Which library reads a file of the run, and the file's values as they are written."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 from preflight import Document, Run
 from preflight.core.document import KeyPath, Node
 from preflight.core.fact import shared_by_rules
 from preflight.core.lazy import regex
+from preflight.core.records import replace
 from preflight.core.span import Span
 
 _ANCHOR = regex(r"&\S+\s+")

@@ -7,7 +7,7 @@ from typing import Literal
 
 from preflight.catalog.schemas import Change, Schema, taken_by
 from preflight.core.document import Node
-from preflight.core.lazy import dataclass
+from preflight.core.records import dataclass
 from preflight.core.span import Span
 
 # What becomes of a key that the framework lacks.

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterable
-from difflib import get_close_matches
 from functools import lru_cache
 
 from preflight.core.document import Node
+from preflight.core.errors import closest
 from preflight.core.fix import Fix, ReplaceText
 from preflight.core.span import Span
 
@@ -17,8 +17,8 @@ def slip_of(written: str, names: Iterable[str]) -> str | None:
     return next((name for name in names if abs(len(written) - len(name)) <= 2 and _is_slip(written, name)), None)
 
 
-def closest(written: str, names: Iterable[str]) -> str | None:
-    return next(iter(get_close_matches(written, list(names), n=1, cutoff=0.78)), None)
+def nearest(written: str, names: Iterable[str]) -> str | None:
+    return closest(written, names, 0.78)
 
 
 def _is_slip(written: str, name: str) -> bool:

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from preflight import Machine, Run
 from preflight.catalog.schemas import Change, Schema, successors
 from preflight.core.fix import Fix
-from preflight.core.lazy import dataclass
+from preflight.core.records import dataclass
 from preflight_rules.schema.frameworks import parsers
 from preflight_rules.schema.parser import Entry, Parser
-from preflight_rules.schema.spelling import as_written, closest, respelt, slip_of
+from preflight_rules.schema.spelling import as_written, nearest, respelt, slip_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,7 @@ def guess(parser: Parser, entry: Entry) -> Guess | None:
     if len(homes) == 1 and parser.root.at(*homes[0].split(".")) is None:
         section = homes[0].rpartition(".")[0]
         return Guess(f"move it {f'under `{section}`' if section else 'to the top level'}")
-    if entry.fate != "shared" and (meant := closest(entry.name, unset)):
+    if entry.fate != "shared" and (meant := nearest(entry.name, unset)):
         return _spelt(entry, meant, is_sure=False)
     return None
 

@@ -9,7 +9,7 @@ from preflight.core.keys import is_settled_later
 from preflight.core.lazy import regex
 from preflight_rules.schema.frameworks import parsers
 from preflight_rules.schema.parser import Entry, Parser
-from preflight_rules.schema.spelling import closest, respelt, slip_of
+from preflight_rules.schema.spelling import nearest, respelt, slip_of
 
 _MOST_LISTED = 8
 _TRUTH = regex(r"true|false|yes|no|on|off|[tfyn01]", re.IGNORECASE)
@@ -79,7 +79,7 @@ def invalid_choice(run: Run, machine: Machine) -> Findings:
             continue
         is_evident = bool(slip or found or parser.is_complete)
         is_refused = ("<checked>" in takes or _is_enforced(parser, entry)) and entry.fate != "own"
-        meant = slip or closest(written, choices)
+        meant = slip or nearest(written, choices)
         severity: Severity = "warning" if is_evident or (is_refused and not parser.may_be_fork) else "note"
         if is_evident and is_refused and not parser.is_outdated and not _may_be_borrowed(parser, entry, slip or found):
             severity = "error"

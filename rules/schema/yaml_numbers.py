@@ -1,7 +1,6 @@
 """Numbers that YAML 1.1 does not read as they look."""
 
 import re
-from decimal import Decimal
 
 from preflight import Document, Finding, Findings, Fix, ReplaceText, Run, rule
 from preflight.core.finding import SEVERITIES, Severity
@@ -15,6 +14,8 @@ _PASSED_ON = regex(r".*_(kw)?args")  # a mapping that a schema hands on as it is
 
 def _as_number(text: str) -> str:
     """A count in plain digits, and any other number with a dot and a signed exponent."""
+    from decimal import Decimal
+
     digits, _, exponent = text.lower().partition("e")
     if 0 <= int(exponent) <= 15 and (number := Decimal(text)) == int(number):
         return str(int(number))

@@ -1,9 +1,9 @@
 """Variables that do not reach the run."""
 
 import re
-from difflib import get_close_matches
 
 from preflight import Finding, Findings, Run, Script, rule
+from preflight.core.errors import closest
 from preflight.core.fix import Fix, ReplaceText
 from preflight.core.lazy import regex
 from preflight.core.span import Span
@@ -107,7 +107,7 @@ def misspelt_shell_variable(script: Script) -> Findings:
     for name, place in dict(script.unset).items():
         if not any(run.holds(place) for run in script.runs):
             continue
-        for close in get_close_matches(name.upper(), plain, n=1, cutoff=0.88):
+        if close := closest(name.upper(), plain, 0.88):
             meant, assignment = plain[close]
             if meant != name and re.sub(r"\D", "", meant) == re.sub(r"\D", "", name) and not _is_used(script, meant):
                 yield Finding(f"nothing sets {name}", at=[place, assignment], help=f"did you mean ${meant}?")

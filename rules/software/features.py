@@ -9,7 +9,8 @@ from preflight import Fact, Run
 from preflight.core.document import Node
 from preflight.core.fact import shared_by_rules
 from preflight.core.keys import node_fact
-from preflight.core.lazy import dataclass, regex
+from preflight.core.lazy import regex
+from preflight.core.records import dataclass
 from preflight.core.run import ON_THE_TRAINER
 from preflight_rules.environment import is_on
 

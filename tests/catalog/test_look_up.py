@@ -3,6 +3,7 @@ import math
 import pytest
 
 from preflight.catalog import read_table
+from preflight.catalog.architectures import architectures, find_architecture
 from preflight.catalog.gpus import find_gpu
 from preflight.catalog.models import bits_in_name, find_model, size_in_name
 from preflight.catalog.mps import strtod, usual_working_set
@@ -73,3 +74,8 @@ def test_strtod(text, value):
 @pytest.mark.parametrize(("ram", "macos", "gib"), [(16, "14.5", 10.67), (64, "15", 48), (48, None, 37.44)])
 def test_working_set(ram, macos, gib):
     assert usual_working_set(ram * GIB, macos) / GIB == pytest.approx(gib, abs=0.01)
+
+
+def test_one_architecture_is_found_as_the_whole_table_has_it():
+    assert all(find_architecture(name) == listed for name, listed in architectures().items())
+    assert [find_architecture(name) for name in ("", "type", "llam", "llama,0")] == [None] * 4

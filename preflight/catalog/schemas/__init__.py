@@ -15,8 +15,8 @@ from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
 from preflight.catalog import read_table
-from preflight.core.lazy import dataclass
 from preflight.core.machine import release
+from preflight.core.records import dataclass
 
 REFUSED = "<refused>"
 
@@ -45,8 +45,13 @@ def table(package: str) -> Table:
     rows = defaultdict(list)
     for line in lines:
         held = range(place.get(line["first"], 0), place.get(line["last"], len(releases) - 1) + 1)
-        rows[line["key"]].append(Row(frozenset(line["scopes"].split()), frozenset(line["takes"].split()), held))
+        rows[line["key"]].append(Row(_words(line["scopes"]), _words(line["takes"]), held))
     return Table(releases, dict(rows))
+
+
+@cache
+def _words(cell: str) -> frozenset[str]:
+    return frozenset(cell.split())
 
 
 class Successor(NamedTuple):
@@ -91,9 +96,9 @@ class Schema:
     @cached_property
     def candidates(self) -> range:
         """The release itself if it was read, or else those on either side."""
-        read, own = [release(each) for each in self.table.releases], release(self.version)
-        if own < read[0]:
-            return range(len(read))
+        if (own := release(self.version)) < release(self.table.releases[0]):
+            return range(len(self.table.releases))
+        read = [release(each) for each in self.table.releases]
         below = sum(each < own if "dev" in self.version else each <= own for each in read) - 1
         is_exact = read[below] == own and not self.from_clone
         return range(max(below, 0), min(below + (1 if is_exact else 2), len(read)))

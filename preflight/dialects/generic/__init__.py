@@ -1,9 +1,9 @@
 """Home-grown trainers. Keys are recognised by name and section, and an ambiguous one leaves its fact unknown."""
 
 from collections import defaultdict
-from dataclasses import replace
 
 from preflight.core.document import Computed
+from preflight.core.records import replace
 from preflight.core.sheet import SLOTS
 from preflight.dialects.dialect import Dialect
 from preflight.dialects.generic import batching, conventions, meanings, parallelism, timing

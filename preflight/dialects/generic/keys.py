@@ -5,7 +5,8 @@ from typing import Any
 
 from preflight.catalog.models import find_model, size_in_name
 from preflight.core import values
-from preflight.core.lazy import dataclass, regex
+from preflight.core.lazy import regex
+from preflight.core.records import dataclass
 from preflight.core.values import Parser
 
 # Sections, matched against each word of a section's name.

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import TypeVar
 
 from preflight.core.document import Computed, Document, KeyPath, Node
 from preflight.core.fact import Fact
-from preflight.core.lazy import dataclass, regex
+from preflight.core.lazy import regex
+from preflight.core.records import dataclass, replace
 from preflight.core.values import Parser
 from preflight.dialects.generic.keys import FOREIGN_SECTION, SAVING, SPELLINGS, Spelling
 from preflight.dialects.generic.trainers import plain_names

@@ -1,11 +1,11 @@
 """Whether a file or a command's flags describe a training run."""
 
 import re
-from dataclasses import replace
 from pathlib import PurePath
 
 from preflight.core.document import Document
 from preflight.core.lazy import regex
+from preflight.core.records import replace
 from preflight.dialects.generic.keys import TRAINING
 from preflight.dialects.generic.leaves import Leaf, leaves_of, unwrapped
 from preflight.dialects.hf import only_predicts

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 
 from preflight.core.document import KeyPath
-from preflight.core.lazy import dataclass
+from preflight.core.records import dataclass
 
 _PER_GPU, _TOTAL = "batch_size_per_gpu", "global_batch_size"
 

@@ -1,10 +1,10 @@
 """transformers' TrainingArguments, which Axolotl and LLaMA-Factory build on too."""
 
 import re
-from dataclasses import replace
 
 from preflight.core import values
 from preflight.core.fact import Fact, assume, derive, restate
+from preflight.core.records import replace
 from preflight.dialects.reader import SHRINKING_BATCH_WORDS, Key, Reader
 from preflight.dialects.switches import either, lenient, switched_on
 

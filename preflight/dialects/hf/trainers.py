@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 from preflight.core import values
 from preflight.core.fact import Fact, assume, derive, restate
-from preflight.core.lazy import dataclass
+from preflight.core.records import dataclass
 from preflight.dialects.hf import arguments
 from preflight.dialects.reader import Reader
 from preflight.dialects.switches import lenient, switched_on

@@ -1,8 +1,7 @@
 """Lightning CLI. `trainer` is Lightning's; the keys of `model` and `data` are the user's own. Read in 2.6."""
 
-from dataclasses import replace
-
 from preflight.core.document import Document, Node
+from preflight.core.records import replace
 from preflight.core.tree import removed
 from preflight.dialects import generic
 from preflight.dialects.dialect import JSONARGPARSE, Dialect

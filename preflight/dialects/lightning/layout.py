@@ -1,8 +1,7 @@
 """The several ways in which jsonargparse lets one setting be written, brought to one."""
 
-from dataclasses import replace
-
 from preflight.core.document import Node
+from preflight.core.records import replace
 from preflight.core.tree import merged, put
 from preflight.dialects.reader import Reader
 

@@ -1,11 +1,11 @@
 """When Lightning saves: the ModelCheckpoint callbacks, or the one that it adds where there is none."""
 
-from dataclasses import replace
 from typing import Any
 
 from preflight.core import values
 from preflight.core.document import Node
 from preflight.core.fact import Fact, assume, derive, restate
+from preflight.core.records import replace
 from preflight.core.tree import put
 from preflight.dialects.lightning.layout import class_name
 from preflight.dialects.lightning.trainer import USUAL, unread

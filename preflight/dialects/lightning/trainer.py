@@ -1,12 +1,12 @@
 """The arguments of Lightning's Trainer. The script's `trainer_defaults` may replace any default, so none is firm."""
 
 import re
-from dataclasses import replace
 from typing import Any
 
 from preflight.core import values
 from preflight.core.document import Node
 from preflight.core.fact import Fact, assume, restate
+from preflight.core.records import replace
 from preflight.dialects.lightning.layout import class_name
 from preflight.dialects.reader import Reader
 from preflight.dialects.switches import lenient

@@ -1,10 +1,10 @@
 """What the ranks send each other in a step, and the speed-up that is left."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from preflight.core.fact import UnknownFactError
 from preflight.core.ranks import SpeedUp
+from preflight.core.records import dataclass
 from preflight.core.run import Run
 from preflight.estimate.state import trainable
 from preflight.estimate.workload import Picker, workload

@@ -3,8 +3,8 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 
+from preflight.core.records import dataclass
 from preflight.dryrun.planning import CannotDryRunError
 
 _USUAL_PORT = 29500  # torchrun's

@@ -1,9 +1,8 @@
 """One rank's share of its host: its GPU, and its part of the memory."""
 
-from dataclasses import dataclass, replace
-
 from preflight.core.fact import restate
 from preflight.core.machine import Gpu, Machine
+from preflight.core.records import dataclass, replace
 from preflight.core.run import Run
 from preflight.dryrun.planning import Limits, prepare
 from preflight.dryrun.ranks.seat import Seat

@@ -4,10 +4,10 @@ import math
 import socket
 import time
 from collections import Counter
-from dataclasses import replace
 from typing import Any
 
 from preflight.core.ranks import LATE, AllReduce, Rank, Ranks, name_ranks
+from preflight.core.records import replace
 from preflight.core.trial import Trial
 from preflight.core.units import MIB
 from preflight.dryrun.planning import Limits

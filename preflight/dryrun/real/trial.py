@@ -5,12 +5,12 @@ import re
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import psutil
 
 from preflight.core.machine import Machine
+from preflight.core.records import replace
 from preflight.core.run import Run
 from preflight.core.trial import Outcome, Trial
 from preflight.core.units import show_size

@@ -4,12 +4,12 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from copy import copy
-from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
+from preflight.core.records import replace
 from preflight.dryrun.planning import CannotDryRunError
 from preflight.launch.context import Context, Launch
 from preflight.launch.launchers.step import Command, Script, Step

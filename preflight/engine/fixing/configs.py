@@ -3,11 +3,11 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import pairwise
 
 from preflight.core.document import Document, KeyPath, Node
 from preflight.core.lazy import regex
+from preflight.core.records import replace
 from preflight.core.span import Span
 from preflight.engine.fixing.literals import in_config
 from preflight.engine.fixing.splice import (

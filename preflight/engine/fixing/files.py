@@ -10,7 +10,7 @@ from difflib import unified_diff
 from pathlib import Path
 
 from preflight.core.errors import PreflightError
-from preflight.core.lazy import dataclass
+from preflight.core.records import dataclass
 from preflight.core.secrets import without_secrets
 from preflight.engine.fixing.splice import Splice, spliced
 from preflight.sources.encoding import encoding_of

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
 from preflight.core.document import Computed, Document, Node
 from preflight.core.lazy import regex
+from preflight.core.records import replace
 from preflight.core.span import Span
 from preflight.engine.fixing.literals import in_shell, quote_of
 from preflight.engine.fixing.splice import (

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from preflight.core.lazy import dataclass
+from preflight.core.records import dataclass
 from preflight.core.span import Source, Span
 
 
@@ -11,7 +11,7 @@ class NotFixableError(Exception):
     """There is no edit that is sure to do what the rule means."""
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True)
 class Splice:
     start: int
     end: int

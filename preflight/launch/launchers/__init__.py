@@ -1,9 +1,8 @@
 """Peels one launcher off a command. To add one, give it a row in `_LAUNCHERS`."""
 
-from dataclasses import replace
-
 from preflight.core.fact import Fact
 from preflight.core.lazy import regex
+from preflight.core.records import replace
 from preflight.launch.context import Launch
 from preflight.launch.launchers import distributed, frameworks, remote, slurm, wrappers
 from preflight.launch.launchers.step import Command, Launcher, Script, Step, base_name

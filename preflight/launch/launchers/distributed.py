@@ -1,11 +1,11 @@
 """Launchers that start a process for each GPU."""
 
 import re
-from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
 from preflight.core.fact import Fact, restate
+from preflight.core.records import replace
 from preflight.core.values import Parser, count, whole
 from preflight.launch.context import Context
 from preflight.launch.launchers.step import Command, Options, Step, read_options, word_fact

@@ -1,9 +1,9 @@
 """The frameworks' own commands. Each gives the program under the name that its dialect knows."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from preflight.core.fact import Fact
+from preflight.core.records import replace
 from preflight.launch.context import Context, Launch
 from preflight.launch.flags import Flag, read_flags
 from preflight.launch.launchers.distributed import TORCHRUN_SWITCHES, from_variables, started_by, torchrun_context

@@ -2,9 +2,9 @@
 
 import os
 import re
-from dataclasses import replace
 
 from preflight.core.fact import Fact
+from preflight.core.records import replace
 from preflight.core.units import MIB, parse_size
 from preflight.core.values import count, number, whole
 from preflight.launch.context import Context

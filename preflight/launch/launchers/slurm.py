@@ -3,11 +3,11 @@
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from preflight.core.fact import Fact, derive
 from preflight.core.lazy import regex
+from preflight.core.records import replace
 from preflight.core.units import MIB, parse_size
 from preflight.core.values import count, whole
 from preflight.launch.context import Context

@@ -3,11 +3,11 @@
 import os
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 from preflight.core.fact import Fact
-from preflight.core.lazy import dataclass, regex
+from preflight.core.lazy import regex
+from preflight.core.records import dataclass, replace
 from preflight.core.values import Parser
 from preflight.launch.context import Context, Launch
 from preflight.launch.flags import Flag

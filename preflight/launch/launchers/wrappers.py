@@ -1,10 +1,10 @@
 """Programs that start another on this machine, much as it is."""
 
 import re
-from dataclasses import replace
 from itertools import takewhile
 
 from preflight.core.document import Computed
+from preflight.core.records import replace
 from preflight.launch.context import Context, Launch
 from preflight.launch.launchers.step import Command, Launcher, Script, Step, read_options, variables
 from preflight.launch.words import Word, joined

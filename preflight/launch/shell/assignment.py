@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
 from preflight.core.lazy import regex
+from preflight.core.records import replace
 from preflight.launch.shell.expansion import Expander
 from preflight.launch.shell.state import NOT_SET, YES, Variable
 from preflight.launch.words import Word, joined

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from preflight.core.lazy import regex
+from preflight.core.records import replace
 from preflight.launch.scripts import open_script
 from preflight.launch.shell.conditions import is_not_zero, test
 from preflight.launch.shell.state import ARGUMENT, MAYBE, NO, PRESUMABLY, YES, Variable

@@ -3,10 +3,10 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from preflight.core.lazy import regex
+from preflight.core.records import replace
 from preflight.core.script import Command
 from preflight.core.secrets import note_text
 from preflight.launch.shell.assignment import DECLARING, assign, declare, is_assignment

@@ -2,9 +2,9 @@
 
 import os
 import re
-from dataclasses import replace
 
-from preflight.core.lazy import dataclass, regex
+from preflight.core.lazy import regex
+from preflight.core.records import dataclass, replace
 from preflight.core.span import Span
 from preflight.launch.files import Folder
 from preflight.launch.shell.arithmetic import Calculator, number

@@ -1,10 +1,10 @@
 """One document from a config that is spread over files: Hydra trees, includes and `${...}`."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from preflight.core.document import Document
+from preflight.core.records import replace
 from preflight.launch.files import Files, Unread
 from preflight.launch.flags import Flag
 from preflight.resolve.compose.defaults import entries_of

@@ -1,9 +1,8 @@
 """The syntax of Hydra 1.3: a file's defaults list and its package header."""
 
-from dataclasses import replace
-
 from preflight.core.document import Document, KeyPath, Node
-from preflight.core.lazy import dataclass, regex
+from preflight.core.lazy import regex
+from preflight.core.records import dataclass, replace
 
 SELF = "_self_"
 

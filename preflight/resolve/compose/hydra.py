@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import field, replace
+from dataclasses import field
 from pathlib import Path
 
 from preflight.core.document import Document, KeyPath, Node
-from preflight.core.lazy import dataclass, regex
+from preflight.core.lazy import regex
+from preflight.core.records import dataclass, replace
 from preflight.core.tree import MISSING, merged, put, removed
 from preflight.launch.flags import Flag
 from preflight.resolve.compose.defaults import SELF, Default, Place, entries_of, group_default, header_of

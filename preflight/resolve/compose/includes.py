@@ -3,11 +3,11 @@
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from preflight.core.document import Computed, Document, Node
 from preflight.core.lazy import regex
+from preflight.core.records import replace
 from preflight.core.tree import merged, removed
 from preflight.resolve.compose.opener import Opener
 

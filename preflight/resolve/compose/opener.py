@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from preflight.core.document import Document, Node
-from preflight.core.lazy import dataclass
+from preflight.core.records import dataclass
 from preflight.launch.files import Files, Unread
 from preflight.sources.errors import MAX_NODES, UnreadableError
 

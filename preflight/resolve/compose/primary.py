@@ -7,7 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from preflight.core.document import Document, KeyPath
-from preflight.core.lazy import dataclass, regex
+from preflight.core.lazy import regex
+from preflight.core.records import dataclass
 from preflight.launch.files import Files
 from preflight.resolve.compose.defaults import Default, Place, entries_of, header_of
 from preflight.sources.errors import UnreadableError

@@ -1,11 +1,11 @@
 """From a program that a command starts to its job."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import replace
 from typing import Any
 
 from preflight.core.document import Document
 from preflight.core.fact import Fact
+from preflight.core.records import replace
 from preflight.dialects import dialect_of_program
 from preflight.dialects.dialect import Dialect
 from preflight.launch.accelerate import Accelerate, read_accelerate

@@ -1,9 +1,9 @@
 """Lays a command's files and flags over one another, so that the run that is judged is the one that starts."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from preflight.core.document import Document, KeyPath, Node, Repeat
+from preflight.core.records import replace
 from preflight.core.span import Span
 from preflight.core.tree import merged, put, removed
 from preflight.dialects.dialect import Dialect

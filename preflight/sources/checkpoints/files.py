@@ -2,11 +2,11 @@
 
 import json
 import os
-from dataclasses import replace
 from typing import Any
 
 from preflight.core.checkpoint import Checkpoint, Damage
 from preflight.core.lazy import regex
+from preflight.core.records import replace
 from preflight.sources.checkpoints.containers import DamagedError, read_container
 from preflight.sources.checkpoints.outline import MOST_BYTES
 from preflight.sources.errors import UnreadableError

@@ -3,12 +3,12 @@
 import os
 import re
 from collections import defaultdict
-from dataclasses import replace
 from io import BytesIO
 from os.path import join
 
 from preflight.core.checkpoint import Checkpoint, Damage
 from preflight.core.lazy import regex
+from preflight.core.records import replace
 from preflight.sources.checkpoints import SUFFIXES, TRAINER_FOLDER, TRAINER_STATE, WEIGHTS, names_in, newest_in
 from preflight.sources.checkpoints.files import joined, read_file, read_json, read_part, small_file, whole_number
 from preflight.sources.checkpoints.outline import outline

@@ -6,7 +6,7 @@ from dataclasses import field
 from itertools import islice
 from typing import IO, Any
 
-from preflight.core.lazy import dataclass
+from preflight.core.records import dataclass
 
 MOST_BYTES = 32 * 2**20
 MOST_OPCODES = 600_000  # about a second

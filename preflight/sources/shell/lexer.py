@@ -5,10 +5,11 @@ drops the line breaks of a string. A carriage return is taken as space, so that 
 """
 
 import re
-from dataclasses import field, replace
+from dataclasses import field
 from typing import Literal
 
-from preflight.core.lazy import dataclass, regex
+from preflight.core.lazy import regex
+from preflight.core.records import dataclass, replace
 
 _GAP = regex(r"(?:[ \t\r]+|\\\r?\n|\\\Z)*")
 _GAP_OR_COMMENT = regex(r"(?:\s+|\\\r?\n|#[^\n]*)*")

@@ -1,6 +1,6 @@
 """What a script is made of."""
 
-from preflight.core.lazy import dataclass
+from preflight.core.records import dataclass
 from preflight.sources.shell.lexer import RawWord, Simple
 
 

@@ -1,8 +1,12 @@
+import pickle
 from dataclasses import KW_ONLY, asdict, field, replace
 
 import pytest
 
-from preflight.core.lazy import dataclass, regex
+from preflight.core import records
+from preflight.core.lazy import regex
+from preflight.core.records import dataclass
+from preflight.core.span import Source, Span
 
 
 def test_a_subclass_that_is_used_first_behaves_as_a_standard_one():
@@ -38,6 +42,27 @@ def test_only_frozen_or_uncompared_instances_hash():
     assert len({Unique(1), Unique(1)}) == 2
     with pytest.raises(TypeError):
         hash(Changing(1))
+
+
+def test_replacing_keeps_what_was_given_and_forgets_what_was_worked_out():
+    @dataclass(eq=False)
+    class Sum:
+        a: int
+        b: int = 2
+        asked: list = field(default_factory=list, init=False)
+
+        def __post_init__(self):
+            self.asked.append(self.a + self.b)
+
+    assert records.replace(Sum(1, 5), a=3).asked == replace(Sum(1, 5), a=3).asked == [8]
+    with pytest.raises(TypeError, match=r"Sum.*'c'"):
+        records.replace(Sum(1), c=3)
+
+
+def test_slots_keep_defaults_and_survive_pickling():
+    span = Span(Source("a.yaml", "lr: 1"), 0, 2)
+    assert not hasattr(span, "__dict__")
+    assert (pickle.loads(pickle.dumps(span)).text, span.via) == ("lr", None)
 
 
 def test_a_pattern_is_compiled_on_first_use():

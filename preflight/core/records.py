@@ -1,0 +1,102 @@
+"""`dataclass` and `replace` for the classes that every check loads. To mypy and to `dataclasses` they are standard.
+
+The standard decorator took a sixth of a cold check. This one compiles only `__init__`, when it is first called, and
+leaves `frozen` to mypy, since at run time that makes each instance dear.
+"""
+
+import dataclasses
+from dataclasses import KW_ONLY, MISSING, Field, field
+from functools import partial
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any
+
+__all__ = ["dataclass", "replace"]
+
+
+def _dataclass(
+    cls: Any = None, /, *, frozen: bool = False, eq: bool = True, kw_only: bool = False, slots: bool = False
+) -> Any:
+    if cls is None:
+        return partial(_dataclass, frozen=frozen, eq=eq, kw_only=kw_only, slots=slots)
+    fields = getattr(cls, "_fields", {}) | _own_fields(cls, kw_only)
+    if slots:
+        kept = {name: value for name, value in vars(cls).items() if name not in (*fields, "__dict__", "__weakref__")}
+        cls = type(cls.__name__, cls.__bases__, kept | {"__slots__": tuple(fields)})
+
+    def first_use(self: Any, *arguments: Any, **keywords: Any) -> None:
+        cls.__init__ = _compiled_init(cls)
+        cls.__init__(self, *arguments, **keywords)
+
+    cls._fields, cls.__dataclass_fields__ = fields, _STANDARD_FIELDS
+    cls._arguments = tuple(name for name, each in fields.items() if each.init)
+    cls.__match_args__ = tuple(name for name in cls._arguments if not fields[name].kw_only)  # type: ignore[misc]
+    cls.__init__, cls.__repr__ = vars(cls).get("__init__", first_use), vars(cls).get("__repr__", _repr)
+    if eq:
+        values = attrgetter("__class__", *(name for name, each in fields.items() if each.compare))
+        cls.__eq__ = lambda self, other: values(self) == values(other) if type(other) is type(self) else NotImplemented
+        cls.__hash__ = (lambda self: hash(values(self))) if frozen else None
+    return cls
+
+
+def _own_fields(cls: Any, kw_only: bool) -> "dict[str, Field[Any]]":
+    fields = {}
+    for name, kind in cls.__annotations__.items():
+        if kind is KW_ONLY:
+            kw_only = True
+            continue
+        default = vars(cls).get(name, MISSING)
+        fields[name] = default if isinstance(default, Field) else field(default=default)
+        fields[name].kw_only = kw_only
+    return fields
+
+
+def _compiled_init(cls: Any) -> Any:
+    by_place: list[str] = []
+    by_name: list[str] = []
+    body, scope = [], {"MISSING": MISSING}
+    for name, each in cls._fields.items():
+        is_made = each.default_factory is not MISSING
+        scope[f"_{name}_"] = each.default_factory if is_made else each.default
+        if each.init:
+            default = "=MISSING" if is_made else "" if each.default is MISSING else f"=_{name}_"
+            (by_name if each.kw_only else by_place).append(name + default)
+            body.append(f"self.{name} = " + (f"_{name}_() if {name} is MISSING else {name}" if is_made else name))
+        else:
+            body.append(f"self.{name} = _{name}_" + "()" * is_made)
+    body.append("self.__post_init__()" if hasattr(cls, "__post_init__") else "pass")
+    parameters = ["self", *by_place, *(["*", *by_name] if by_name else [])]
+    exec(f"def __init__({', '.join(parameters)}): {'; '.join(body)}", scope)
+    init: Any = scope["__init__"]
+    init.__qualname__ = f"{cls.__name__}.__init__"
+    return init
+
+
+class _StandardFields:
+    """What `dataclasses.asdict` and its like look for, made when they do."""
+
+    def __get__(self, _: object, cls: Any) -> Any:
+        fields = [(name, cls.__annotations__.get(name, Any), each) for name, each in cls._fields.items()]
+        twin: Any = dataclasses.make_dataclass(cls.__name__, fields, init=False, repr=False, eq=False)
+        cls.__dataclass_fields__ = twin.__dataclass_fields__
+        return twin.__dataclass_fields__
+
+
+_STANDARD_FIELDS = _StandardFields()
+
+
+def _repr(self: Any) -> str:
+    shown = (f"{name}={getattr(self, name)!r}" for name, each in self._fields.items() if each.repr)
+    return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def _replace(record: Any, /, **changes: Any) -> Any:
+    for name in record._arguments:
+        if name not in changes:
+            changes[name] = getattr(record, name)
+    return type(record)(**changes)
+
+
+if TYPE_CHECKING:
+    from dataclasses import dataclass, replace
+else:
+    dataclass, replace = _dataclass, _replace
