@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from preflight import Fact, Finding, Findings, Run, rule
-from preflight.core.fact import UnknownFactError
+from preflight import Fact, Finding, Findings, Machine, Run, rule
+from preflight.core.fact import UnknownFactError, watch_assumptions
 from preflight.core.memory import Capacity, MemoryEstimate
 from preflight.core.span import Span
 from preflight.core.units import show_size
+from preflight.estimate.capacity import capacity
 
 _MOST_ADVISED = 3
 
@@ -16,7 +17,9 @@ def remedy_advice(estimate: MemoryEstimate) -> str:
     return "; or ".join(fits) or "shrink the run: `preflight estimate` shows what takes the memory"
 
 
-def _judged(run: Run) -> tuple[MemoryEstimate, Capacity]:
+def _judged(run: Run, machine: Machine) -> tuple[MemoryEstimate, Capacity]:
+    with watch_assumptions():
+        capacity(run, machine)  # raises without a device, which spares the estimate
     estimate = run.estimate.value
     if estimate.verdict == "unknown" or estimate.capacity is None:
         raise UnknownFactError(estimate.needs)
@@ -49,7 +52,7 @@ def _advice(estimate: MemoryEstimate, room: Capacity) -> str:
 
 
 @rule("error")
-def out_of_memory(run: Run) -> Findings:
+def out_of_memory(run: Run, machine: Machine) -> Findings:
     """Even the lower bound of the run's memory is more than the device has free, so it will run out.
 
     The lower bound takes the most favourable value of everything that is unknown or only assumed. It leaves out the
@@ -73,7 +76,7 @@ def out_of_memory(run: Run) -> Findings:
     Sources:
     - docs/estimate.md gives the method, and how it compares with published measurements.
     """
-    estimate, room = _judged(run)
+    estimate, room = _judged(run, machine)
     if estimate.verdict == "oom" and room.ceiling is not None:
         has = f"the MPS cap is at most {show_size(room.ceiling)}" if room.device == "mps" else _room(room, room.ceiling)
         yield Finding(
@@ -84,7 +87,7 @@ def out_of_memory(run: Run) -> Findings:
 
 
 @rule("warning")
-def memory_tight(run: Run) -> Findings:
+def memory_tight(run: Run, machine: Machine) -> Findings:
     """The upper bound of the run's memory is more than the device has free, so it may run out.
 
     When rows differ in length, that can happen hours in, at the first batch of long ones. On a Mac, `mps-no-cap` and
@@ -111,7 +114,7 @@ def memory_tight(run: Run) -> Findings:
     """
     if run.hardware.device.get(None) == "mps":
         return
-    estimate, room = _judged(run)
+    estimate, room = _judged(run, machine)
     if estimate.verdict == "tight":
         if estimate.needs == "parallel.sharding":
             raise UnknownFactError(estimate.needs)

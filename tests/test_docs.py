@@ -2,7 +2,9 @@
 
 import re
 import shlex
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -57,7 +59,8 @@ def test_the_python_example(capsys):
 def test_the_example_dialect(monkeypatch):
     module = {}
     exec(block("docs/frameworks.md", "python"), module)
-    monkeypatch.setitem(DIALECTS, "acme", module["DIALECT"])
+    monkeypatch.setitem(DIALECTS, "acme", "solver")
+    monkeypatch.setitem(sys.modules, "preflight.dialects.acme", SimpleNamespace(**module))
     found = facts(write("a.sh", "python -m acme.train --solver.old_rows 2"))
     assert (found["optim.lr"], found["batch.micro"], found["precision.compute"]) == (3e-4, 2, "bf16")
 

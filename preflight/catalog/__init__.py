@@ -3,6 +3,7 @@
 import csv
 import os
 from collections.abc import Iterable
+from functools import lru_cache
 
 
 def read_table(name: str) -> list[dict[str, str]]:
@@ -17,6 +18,7 @@ def find_row(name: str, first_cell: str) -> dict[str, str] | None:
     return _rows(text[at : text.index("\n", at)] for at in (0, start))[0]
 
 
+@lru_cache(maxsize=4)
 def _text(name: str) -> str:
     with open(os.path.join(os.path.dirname(__file__), name), encoding="utf-8") as file:
         return file.read()

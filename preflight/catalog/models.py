@@ -64,8 +64,7 @@ def find_family(name: str) -> Family | None:
     for key in _shortenings(_key(model[:_LONGEST_NAME])):
         for row in _families():
             # Most rows differ in their first letters, which spares compiling them.
-            may_match = row["name"].startswith(("(", key[:2]))
-            if may_match and re.fullmatch(row["name"].replace("SIZE", size), key):
+            if key.startswith(row["start"]) and re.fullmatch(row["name"].replace("SIZE", size), key):
                 is_extended = re.search(r"-(\d+k|1m)\b", _key(model).removeprefix(key))
                 positions = int(row["positions"]) if row["positions"] and not is_extended else None
                 return Family(row["type"], positions, row["chat_format"], _is_trusted(owner, model, row["publisher"]))
@@ -84,14 +83,19 @@ def _is_trusted(owner: str, model: str, publisher: str) -> bool:
 
 @cache
 def _families() -> list[dict[str, str]]:
-    return read_table("model_families.csv")
+    return [row | {"start": _plain_start(row["name"])} for row in read_table("model_families.csv")]
+
+
+def _plain_start(pattern: str) -> str:
+    """What every match of a family's name starts with."""
+    return "" if "|" in re.sub(r"\([^()]*\)", "", pattern) else re.split(r".?[?*{]|[^a-z\d-]", pattern, maxsplit=1)[0]
 
 
 @lru_cache(maxsize=256)
 def find_model(name: str) -> KnownModel | None:
     """The model that a Hub id or a path stands for, or whose shape it has, whoever uploaded it."""
     owner, model = split_name(name)
-    if len(model) > _LONGEST_NAME:
+    if not 0 < len(model) <= _LONGEST_NAME:
         return None
     whole = _key(model)
     bare = whole[match.end() :] if (match := _BEGINNING.match(whole)) else whole

@@ -1,18 +1,19 @@
 """Environment variables that bear on training. Only these ever have their values shown, since others may be secrets."""
 
-from typing import NamedTuple
-
 from preflight.core.finding import Severity
+from preflight.core.records import dataclass
 
 
-class DebugSwitch(NamedTuple):
+@dataclass(frozen=True)
+class DebugSwitch:
     name: str
     on: str  # a pattern for the values that switch it on
     cost: str
     severity: Severity = "warning"
 
 
-class Format(NamedTuple):
+@dataclass(frozen=True)
+class Format:
     names: str  # apart by spaces
     accepted: str  # a pattern
     expects: str

@@ -1,5 +1,6 @@
 """`preflight check`."""
 
+import os
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -12,6 +13,8 @@ from preflight.cli.stdin import STDIN, with_stdin
 from preflight.engine.api import check_paths
 from preflight.engine.result import Report
 from preflight.engine.workspace import Options
+
+_MOST_PROCESSES = 4  # each adds to the memory
 
 
 @click.command()
@@ -46,7 +49,7 @@ def check(
         if fix or diff:
             report, changes = _fixed(named or ["."], Options(**given), unsafe=unsafe_fixes, write=not diff)
         else:
-            report, changes = check_paths(named or ["."], Options(**given)), ""
+            report, changes = check_paths(named or ["."], Options(**given, processes=_processes())), ""
     if output == "json":
         from preflight.report import json_output
 
@@ -59,6 +62,11 @@ def check(
     elif report.findings or report.fixed or not given["hook"]:
         say_report(report, verbose=verbose, with_fixes=True)
     sys.exit(STOPPED if report.failed(strict=strict) or (diff and changes) else GO)
+
+
+def _processes() -> int:
+    """Only on Linux is it safe to fork."""
+    return min(len(os.sched_getaffinity(0)), _MOST_PROCESSES) if sys.platform == "linux" else 1
 
 
 def _fixed(paths: Sequence[str], given: Options, *, unsafe: bool, write: bool) -> tuple[Report, str]:

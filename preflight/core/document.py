@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, Literal
 
+from preflight.core.matching import matching
 from preflight.core.records import dataclass
 from preflight.core.span import Source, Span
 
@@ -29,18 +30,19 @@ class Node:
         for step in path:
             if node is None:
                 break
+            value = node.value
             if isinstance(step, str):
-                node = node.children.get(step)
+                node = value.get(step) if isinstance(value, dict) else None
             else:
-                node = node.value[step] if isinstance(node.value, list) and step < len(node.value) else None
+                node = value[step] if isinstance(value, list) and step < len(value) else None
         return node
 
     def walk(self, path: KeyPath = ()) -> "Iterator[tuple[KeyPath, Node]]":
         """Every key below this node, sections too. Lists are not entered."""
         for key, child in self.children.items():
-            yield (*path, key), child
+            yield (below := (*path, key)), child
             if isinstance(child.value, dict):
-                yield from child.walk((*path, key))
+                yield from child.walk(below)
 
     def plain(self) -> Any:
         if isinstance(self.value, dict):
@@ -104,12 +106,33 @@ class Document:
 
     def find(self, key: str) -> Node | None:
         """The node at a dotted key."""
-        return self.root.at(*key.split(".")) if "." in key else self.root.children.get(key)
+        if "." in key:
+            return self.root.at(*key.split("."))
+        top = self.root.value
+        return top.get(key) if isinstance(top, dict) else None
 
     @cached_property
     def keys(self) -> list[tuple[KeyPath, Node]]:
         """All that `root.walk` gives."""
         return list(self.root.walk())
+
+    @cached_property
+    def leaves(self) -> list[tuple[str, Node]]:
+        """The dotted keys that hold no further keys."""
+        return [(".".join(path), node) for path, node in self.keys if not (node.value and isinstance(node.value, dict))]
+
+    @cached_property
+    def leaf_keys(self) -> set[str]:
+        return {key for key, _ in self.leaves}
+
+    def named(self, pattern: str, *, anywhere: bool = False) -> list[tuple[KeyPath, Node]]:
+        """The keys whose own name, in lower case, matches."""
+        names = matching(pattern, self._names, anywhere=anywhere)
+        return [(path, node) for path, node in self.keys if path[-1].lower() in names] if names else []
+
+    @cached_property
+    def _names(self) -> set[str]:
+        return {path[-1].lower() for path, _ in self.keys}
 
     def has(self, *keys: str) -> bool:
         """Whether any of the dotted keys is present."""

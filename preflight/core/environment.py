@@ -13,14 +13,17 @@ class Environment:
     _inherited: Mapping[str, str] = field(default_factory=dict, repr=False)
     _written: Mapping[str, Fact[str | None]] = field(default_factory=dict, repr=False)
     _unseen: str = ""  # why a variable that nothing here sets may be set all the same
+    _asked: dict[str, Fact[str | None]] = field(default_factory=dict, init=False, repr=False)
 
     def get(self, name: str) -> Fact[str | None]:
         """A variable. One that nothing sets has the value None."""
         if name in self._written:
             return self._written[name]
-        value = self._inherited.get(name)
-        fact = Fact(value, "default" if value is None else "measured", key=name, name=f"env.{name}")
-        return fact.assumed(self._unseen) if self._unseen else fact
+        if name not in self._asked:
+            value = self._inherited.get(name)
+            fact = Fact(value, "default" if value is None else "measured", key=name, name=f"env.{name}")
+            self._asked[name] = fact.assumed(self._unseen) if self._unseen else fact
+        return self._asked[name]
 
     def extended(self, document: Document) -> "Environment":
         """This environment with the variables of a .env file on top."""

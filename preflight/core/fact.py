@@ -25,8 +25,10 @@ class UnknownFactError(Exception):
     """An unknown fact was read. The engine reports the rule as not checked."""
 
     def __init__(self, needs: str) -> None:
-        super().__init__(f"needs {needs}")
         self.needs = needs
+
+    def __str__(self) -> str:
+        return f"needs {self.needs}"
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -66,7 +68,8 @@ class Fact(Generic[T_co]):
 
     def get(self, default: U) -> T_co | U:
         """The value, or `default` when it is unknown."""
-        return default if self.origin is None else self.value
+        origin = self.origin
+        return default if origin is None else self.value if origin == "assumed" else self._value
 
     @property
     def spelling(self) -> str:
@@ -82,7 +85,9 @@ class Fact(Generic[T_co]):
         return Fact(self._value, self.origin, self.span, self.key, self.reason, name, about, self.needs, self.home)
 
     def assumed(self, reason: str) -> "Fact[T_co]":
-        return replace(self, origin="assumed", reason=reason) if self.known else self
+        if self.origin is None:
+            return self
+        return Fact(self._value, "assumed", self.span, self.key, reason, self.name, self.about, self.needs, self.home)
 
     def __str__(self) -> str:
         return show(self.value)
@@ -110,13 +115,15 @@ def restate(fact: Fact[Any], value: T) -> Fact[T]:
 
 def derive(compute: Callable[..., T], *basis: Fact[Any]) -> Fact[T]:
     """A fact computed from others: unknown if any of them is, assumed if any of them is."""
+    values, span, doubt = [], None, None
     for fact in basis:
-        if not fact.known:
-            return cast(Fact[T], Fact.unknown(fact.needs or fact.name, reason=fact.reason))
-    value = compute(*(fact._value for fact in basis))
-    span = next((fact.span for fact in basis if fact.span), None)
-    doubt = next((fact for fact in basis if not fact.firm), None)
-    return Fact(value, "derived", span) if doubt is None else Fact(value, "assumed", span, reason=doubt.reason)
+        if fact.origin is None:
+            return Fact.unknown(fact.needs or fact.name, reason=fact.reason)
+        values.append(fact._value)
+        span = span or fact.span
+        doubt = fact.reason if doubt is None and fact.origin == "assumed" else doubt
+    value = compute(*values)
+    return Fact(value, "derived", span) if doubt is None else Fact(value, "assumed", span, reason=doubt)
 
 
 class watch_assumptions:
@@ -137,7 +144,7 @@ def shared_by_rules(work_out: Callable[P, T]) -> Callable[P, T]:
     @lru_cache(maxsize=8)
     def watched(*args: Any) -> tuple[T, list[Fact[Any]]]:
         with watch_assumptions() as assumed:
-            return cast(Callable[..., T], work_out)(*args), assumed
+            return cast("Callable[..., T]", work_out)(*args), assumed
 
     @wraps(work_out)
     def recalled(*args: Any) -> T:
@@ -146,4 +153,4 @@ def shared_by_rules(work_out: Callable[P, T]) -> Callable[P, T]:
             read += assumed
         return result
 
-    return cast(Callable[P, T], recalled)
+    return cast("Callable[P, T]", recalled)

@@ -22,7 +22,12 @@ class NotApplicableError(Exception):
 
 def is_settled_later(node: Node) -> bool:
     value = node.value
-    return isinstance(value, Computed) or (isinstance(value, str) and bool(PLACEHOLDER.fullmatch(value.strip())))
+    return _is_placeholder(value) if isinstance(value, str) else isinstance(value, Computed)
+
+
+def _is_placeholder(text: str) -> bool:
+    may_be = len(text.strip()) <= 4 or "$" in text or "{" in text or "<" in text
+    return may_be and PLACEHOLDER.fullmatch(text.strip()) is not None
 
 
 def node_fact(key: str, node: Node, parse: Parser[T]) -> Fact[T]:

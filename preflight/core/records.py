@@ -76,7 +76,8 @@ class _StandardFields:
 
     def __get__(self, _: object, cls: Any) -> Any:
         fields = [(name, cls.__annotations__.get(name, Any), each) for name, each in cls._fields.items()]
-        twin: Any = dataclasses.make_dataclass(cls.__name__, fields, init=False, repr=False, eq=False)
+        page = {"__doc__": cls.__name__}  # or it would work out a signature to serve as one
+        twin: Any = dataclasses.make_dataclass(cls.__name__, fields, namespace=page, init=False, repr=False, eq=False)
         cls.__dataclass_fields__ = twin.__dataclass_fields__
         return twin.__dataclass_fields__
 

@@ -1,11 +1,14 @@
 """A training run, as facts that mean the same in every framework."""
 
+from collections.abc import Callable
+from functools import cached_property
+
 from preflight.core import values
 from preflight.core.budget import Budget
 from preflight.core.checkpoint import Checkpoint
 from preflight.core.document import Problem
 from preflight.core.environment import Environment
-from preflight.core.fact import Fact
+from preflight.core.fact import Fact, watch_assumptions
 from preflight.core.keys import Keys, NotApplicableError
 from preflight.core.memory import MemoryEstimate
 from preflight.core.named_path import NamedPath
@@ -239,13 +242,18 @@ class Run:
         self.checkpoint = Saving(sheet)
         self.config = Config(sheet)
         self.job = Allocation(sheet)
-        self.estimate: Fact[MemoryEstimate] = Fact.unknown("model.params")
+        self.estimator: Callable[[], Fact[MemoryEstimate]] = lambda: Fact.unknown("model.params")
         self.budget = Budget()
         self.paths: tuple[NamedPath, ...] = ()
         self.checkpoints: list[Checkpoint] = []  # those that it starts from, where this host has them
         self.invalid: list[Problem] = []  # values that the framework's keys cannot take
         self.own_parser: OwnParser | None = None
         self.configs: dict[str, Keys] = {}  # by framework: the trainer's, and DeepSpeed's or accelerate's beside it
+
+    @cached_property
+    def estimate(self) -> Fact[MemoryEstimate]:
+        with watch_assumptions():  # its bounds allow for them, so they do not count against the rule that asks first
+            return self.estimator()
 
     def keys(self, *frameworks: str) -> Keys:
         """The settings of the first of these frameworks that the run uses. With none, the rule does not apply."""

@@ -4,7 +4,7 @@ Facts keep their true values, so hiding one never changes a finding. Stars keep 
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextvars import ContextVar
 
 from preflight.core.lazy import regex
@@ -71,9 +71,20 @@ def note_text(text: str) -> None:
     """The credentials that a file or a command states beside their names."""
     for start, end in _shaped(text):
         _note(text[start:end])
-    for line in text.split("\n") if _may_name_one(text) else ():  # a line without a hint is spared the patterns
+    for first, last in _lines_with(_NAME_HINTS, _without_false_hints(text)):
+        line = text[first:last]
         for start, end in _named(line, surely=True):
             _note(line[start:end])
+
+
+def noted() -> list[str]:
+    return [value for values in (_noted.get() or {}).values() for value in values]
+
+
+def note_all(values: Iterable[str]) -> None:
+    """Those that another process of ours has noted."""
+    for value in values:
+        _note(value)
 
 
 def hidden(text: str) -> str:
@@ -104,11 +115,30 @@ def _is_harmless(before: str, name: str, value: str, *, surely: bool = True) -> 
     return bool(is_word or _NO_CREDENTIAL.fullmatch(value) or _OF_TRAINING.search(before[-10:]))
 
 
-def _may_name_one(text: str) -> bool:
-    text = text.lower()
+def _lowered(text: str) -> str:
+    return text.replace("\u0130", "i").lower()  # the one letter that grows
+
+
+def _without_false_hints(text: str) -> str:
+    text = _lowered(text)
     for word in _FALSE_HINTS:
-        text = text.replace(word, " ")
-    return any(hint in text for hint in _NAME_HINTS)
+        text = text.replace(word, " " * len(word))
+    return text
+
+
+def _may_name_one(text: str) -> bool:
+    return any(map(_without_false_hints(text).__contains__, _NAME_HINTS))
+
+
+def _lines_with(hints: Iterable[str], text: str) -> set[tuple[int, int]]:
+    """Where each such line starts and ends. The others are spared the patterns."""
+    lines = set()
+    for hint in filter(text.__contains__, hints):
+        end = 0
+        while (at := text.find(hint, end)) >= 0:
+            end = len(text) if (end := text.find("\n", at)) < 0 else end
+            lines.add((text.rfind("\n", 0, at) + 1, end))
+    return lines
 
 
 def _named(text: str, *, surely: bool) -> Iterator[tuple[int, int]]:
@@ -120,14 +150,16 @@ def _named(text: str, *, surely: bool) -> Iterator[tuple[int, int]]:
 
 
 def _shaped(text: str) -> Iterator[tuple[int, int]]:
-    if any(hint in text for hint in _SHAPE_HINTS):
-        yield from (match.span(match.lastindex or 0) for match in _SHAPES.finditer(text))
+    for start, end in _lines_with(_SHAPE_HINTS, text):
+        line = text[start:end]
+        if "@" in line or "=" in line or any(map(line.__contains__, _SHAPE_HINTS[:-1])):  # most links hold neither
+            yield from (match.span(match.lastindex or 0) for match in _SHAPES.finditer(text, start, end))
 
 
 def _known(text: str) -> Iterator[tuple[int, int]]:
     if not (noted := _noted.get()):
         return
-    lowered = text.replace("\u0130", "i").lower()  # the one letter that grows
+    lowered = _lowered(text)
     at = 0
     while at <= len(text) - _SHORTEST:
         found = (_shared(value, lowered, at) for value in noted.get(lowered[at : at + _SHORTEST], ()))

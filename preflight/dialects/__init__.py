@@ -1,51 +1,51 @@
 """Values to facts: a module a framework, each with a `DIALECT`."""
 
 import re
+from collections.abc import Iterator
+from functools import cache
+from importlib import import_module
 
 from preflight.core.document import Document
-from preflight.dialects import (
-    accelerate,
-    axolotl,
-    deepspeed,
-    generic,
-    hf,
-    lightning,
-    litgpt,
-    llamafactory,
-    nanotron,
-    prime,
-    torchtitan,
-    torchtune,
-    ultralytics,
-    yolov5,
-)
 from preflight.dialects.dialect import Dialect
 
-# Tried in this order.
-_MODULES = (
-    prime,
-    torchtune,
-    torchtitan,
-    nanotron,
-    litgpt,
-    axolotl,
-    llamafactory,
-    ultralytics,
-    yolov5,
-    lightning,
-    hf,
-    accelerate,
-    deepspeed,
-    generic,
-)
-DIALECTS: dict[str, Dialect] = {module.DIALECT.name: module.DIALECT for module in _MODULES}
+# Tried in this order. A file without one of a module's top-level keys is not offered to it, which spares the import.
+DIALECTS = {
+    "prime": "name_model train",
+    "torchtune": "optimizer training",
+    "torchtitan": "job training parallelism activation_checkpoint",
+    "nanotron": "tokens",
+    "litgpt": "train",
+    "axolotl": "base_model",
+    "llamafactory": "finetuning_type stage template train_dataset",
+    "ultralytics": "lr0 epochs mode",
+    "yolov5": "lr0 noautoanchor",
+    "lightning": "trainer model fit _positional",
+    "hf": "",
+    "accelerate": "distributed_type",
+    "deepspeed": "",
+    "generic": "",
+}
+
+
+@cache
+def dialect_named(name: str) -> Dialect:
+    dialect: Dialect = import_module(f"{__name__}.{name}").DIALECT
+    return dialect
 
 
 def recognise(document: Document) -> Dialect | None:
     """None for a file that is no training config."""
-    return next((dialect for dialect in DIALECTS.values() if dialect.recognises(document)), None)
+    return next((dialect for dialect in _candidates(document) if dialect.recognises(document)), None)
+
+
+def _candidates(document: Document) -> Iterator[Dialect]:
+    sections = {key.partition(".")[0] for key in document.root.children}
+    for name, signs in DIALECTS.items():
+        if not signs or document.format == "flags" or not sections.isdisjoint(signs.split()):
+            yield dialect_named(name)
 
 
 def dialect_of_program(program: str) -> Dialect | None:
     """The framework whose own command or module this is."""
-    return next((each for each in DIALECTS.values() if each.programs and re.fullmatch(each.programs, program)), None)
+    dialects = map(dialect_named, DIALECTS)
+    return next((each for each in dialects if each.programs and re.fullmatch(each.programs, program)), None)

@@ -1,6 +1,5 @@
 """Where each trainer resumes from, and what its checkpoints leave out."""
 
-import re
 from collections.abc import Callable
 
 from preflight.core import values
@@ -53,8 +52,7 @@ def _source(raw: object) -> str | None:
 
 def _first(reader: Reader, names: str, parse: values.Parser[object]) -> Fact[object]:
     """The one key that has such a name. Of several, we cannot tell which is the run's."""
-    is_named = re.compile(names).fullmatch
-    found = [(path, node) for path, node in reader.document.keys if is_named(path[-1].lower())]
+    found = reader.document.named(names)
     facts = [node_fact(".".join(path), node, parse) for path, node in found if node.value is not None]
     return facts[0] if len(facts) == 1 else Fact.unknown()
 

@@ -12,6 +12,7 @@ from preflight.sources.errors import UnreadableError
 from preflight.sources.load import format_of
 
 _NAMES_CONFIG = regex(r"(deepspeed|ds)[_.](config|cfg|configuration|json)(_(file|path|json))?|deepspeed(_(file|path))?")
+_LAST_WORDS = r"(deepspeed|ds|config|cfg|json).*"  # with which the last part of such a key starts
 _SWITCHES = ("deepspeed", "use_deepspeed", "enable_deepspeed", "deepspeed_enabled")
 _PRESET = regex(r"(?:default-)?zero([0-3])([-_]offload)?")  # ms-swift's own files, by name
 # These read the file as strict JSON, through the Trainer or accelerate. DeepSpeed itself takes Hjson.
@@ -22,7 +23,7 @@ def find_link(document: Document) -> KeyPath | None:
     """The key that names DeepSpeed's settings or, failing that, switches it on."""
     named = [
         (path, node)
-        for path, node in document.keys
+        for path, node in document.named(_LAST_WORDS)
         if (_NAMES_CONFIG.fullmatch(path[-1].lower()) or _NAMES_CONFIG.fullmatch(".".join(path[-2:]).lower()))
         and not says_no(node)
         and not _is_switched_off(document.root, path)

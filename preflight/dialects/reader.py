@@ -1,9 +1,8 @@
 """What every dialect needs: a key's value as a fact, and tables of keys."""
 
-import re
+import os
 from collections.abc import Iterable
 from functools import cached_property
-from pathlib import PurePath
 from typing import Any, TypeVar, cast
 
 from preflight.core.document import Document, Node, Problem
@@ -11,6 +10,7 @@ from preflight.core.fact import Fact
 from preflight.core.keys import NO_DEFAULT, Keys, advised_key, is_settled_later, node_fact
 from preflight.core.lazy import regex
 from preflight.core.machine import Packages
+from preflight.core.matching import matching
 from preflight.core.records import dataclass, replace
 from preflight.core.run import Run
 from preflight.core.sheet import SLOTS
@@ -25,6 +25,7 @@ FROZEN_WORDS = r"freez|frozen|spectrum|trainable|(prefix|prompt|p)_?tuning|pre_s
 SHRINKING_BATCH_WORDS = r"auto_(find|scale)_batch|auto_?batch"
 
 _REFERENCE = regex(r"\$\{([\w.-]+)\}")
+_WORD = regex(r"[\w.]+")
 _OFF = ("false", "none", "0", "", "no", "[]", "{}")
 _LONGEST_CHAIN = 10
 
@@ -99,18 +100,22 @@ class Reader:
 
     def hints_at(self, words: str, *, in_names: bool = False) -> bool:
         """Whether a key that is switched on, or the name of the file or its output, suggests a feature."""
-        names = [key for key, _ in self._switched_on]
+        names = self._switched_on
         if in_names:
-            names += [PurePath(self.document.source.name).name, self.run.checkpoint.dir.get("")]
-            texts = (value for _, value in self._switched_on if isinstance(value, str))
-            names += [text for text in texts if re.fullmatch(r"[\w.]+", text)]  # as in `method: lora`
-        return any(map(re.compile(words).search, map(str.lower, names)))
+            own = os.path.basename(self.document.source.name), self.run.checkpoint.dir.get("")
+            names = names.union(map(str.lower, own), self._words)
+        return bool(matching(words, names, anywhere=True))
 
     @cached_property
-    def _switched_on(self) -> list[tuple[str, object]]:
-        """The dotted keys whose value is not a way of saying no, with that value."""
-        leaves = ((".".join(path), node.plain()) for path, node in self.document.keys if not node.children)
-        return [(key, value) for key, value in leaves if str(value).lower() not in _OFF]
+    def _switched_on(self) -> set[str]:
+        """The dotted keys whose value is not a way of saying no."""
+        return {key.lower() for key, node in self.document.leaves if not _says_no(node.value)}
+
+    @cached_property
+    def _words(self) -> list[str]:
+        """Values such as that of `method: lora`."""
+        texts = (node.value for _, node in self.document.leaves if isinstance(node.value, str))
+        return [text.lower() for text in texts if not _says_no(text) and _WORD.fullmatch(text)]
 
     def _follow(self, node: Node) -> Node:
         """OmegaConf's `${other.key}`, when it is the whole value."""
@@ -120,3 +125,7 @@ class Reader:
                 break
             node = target
         return node
+
+
+def _says_no(value: object) -> bool:
+    return value.lower() in _OFF if isinstance(value, str) else not (value or isinstance(value, float))

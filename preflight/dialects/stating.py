@@ -1,7 +1,6 @@
 """Facts that several dialects state in the same way."""
 
 import math
-from dataclasses import asdict
 from typing import Any
 
 from preflight.catalog.shape import Shape
@@ -24,7 +23,7 @@ def product(*factors: Fact[int]) -> Fact[int]:
 
 def state_shape(run: Run, shape: Shape, name: Fact[Any]) -> None:
     """The shape of a preset that the framework itself defines under this name."""
-    for field, value in (asdict(shape) | {"params": shape.params}).items():
+    for field, value in (vars(shape) | {"params": shape.params}).items():
         run.sheet[f"model.{field}"] = implied(value, name)
 
 

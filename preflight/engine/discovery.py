@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -27,6 +28,10 @@ Ignores = tuple[tuple[Path, "GitIgnoreSpec"], ...]  # each .gitignore with its f
 class Candidate:
     path: str
     named: bool  # given by name, rather than found in a folder
+
+    @cached_property
+    def real_path(self) -> str:
+        return os.path.realpath(self.path)
 
     @property
     def format(self) -> str | None:
@@ -70,7 +75,7 @@ def _walk(top: str) -> Iterator[str]:
         inherited |= {os.path.join(folder, name): ignores for name in subfolders}
         for name in sorted(files):
             is_ours = format_of(name) or is_script_name(name) or name.endswith(".py") or "." not in name
-            if is_ours and not _is_ignored(here / name, "", ignores):
+            if is_ours and not (ignores and _is_ignored(here / name, "", ignores)):
                 yield os.path.normpath(os.path.join(folder, name))
 
 

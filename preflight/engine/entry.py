@@ -1,7 +1,7 @@
 """One thing to judge, with all that was collected about it."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from preflight.core.document import Document
@@ -10,8 +10,9 @@ from preflight.core.records import dataclass
 from preflight.core.rule import Rule
 from preflight.core.run import NO_DIALECT, Run
 from preflight.core.span import Span
-from preflight.dialects import DIALECTS
+from preflight.dialects import dialect_named
 from preflight.engine.given_facts import PACKAGE
+from preflight.engine.registry import Rules
 from preflight.engine.settings import Settings
 from preflight.engine.workspace import Workspace
 from preflight.launch.job import Job
@@ -28,7 +29,7 @@ class Entry:
     run: Run  # without a config it holds only the environment
     machine: Machine
     settings: Settings
-    rules: Sequence[Rule]  # those that are switched on
+    rules: Rules  # the project's, whether switched on or not
     ignored_in: Callable[[str], frozenset[str]]  # the rules that the settings switch off for one of its files
 
     @property
@@ -40,10 +41,14 @@ class Entry:
         """Those that lead to the run, the outermost first."""
         return self.job.context.commands if self.job.context else ()
 
+    def rules_about(self, subjects: Iterable[type]) -> list[Rule]:
+        """Those that are switched on, and can apply to this run."""
+        return self.settings.enabled(self.rules.about(frozenset((*subjects, *self.run.configs))))
+
     def notices(self) -> list[str]:
         """What was not there to be checked."""
         found = [f"{self.name} names {file.name}, which was not read: {file.cause}" for file in self.job.files.unread]
-        if self.has_config and DIALECTS[self.run.dialect].companion:
+        if self.has_config and dialect_named(self.run.dialect).companion:
             found.append(f"{self.name} is only part of a run; check the script that launches it to check the whole")
         elif not (params := self.run.model.params).known and params.reason.startswith("the model `"):
             found.append(f"{self.name}: {params.reason}")
@@ -71,7 +76,7 @@ def make_entry(
     facts = {name: fact for name, fact in settings.facts.items() if not name.startswith(PACKAGE)}
     machine = workspace.with_packages(machine, python, settings, final=final)
     run, machine = resolve(job, reading.dialect, machine, facts=facts, keys=settings.keys, final=final)
-    rules = workspace.project(path).enabled(settings)
+    rules = workspace.project(path).rules
     documents = [*(job.context.documents if job.context else ()), *job.files.read.values(), *env_documents]
     distinct = {os.path.abspath(document.source.name): document for document in documents}
     return Entry(name, number, job, list(distinct.values()), run, machine, settings, rules, workspace.ignores(path))

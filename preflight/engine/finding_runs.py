@@ -37,7 +37,7 @@ class Found:
         jobs = [reading.job for reading in self.readings]
         scripts = {document.source.name for job in jobs if job.context for document in job.context.documents}
         paths = {*map(os.path.realpath, scripts), *(path for job in jobs for path in job.files.read)}
-        return paths - {os.path.realpath(self.item.path)}
+        return paths - {self.item.real_path} if len(paths) > 1 else set()
 
 
 def find_runs(workspace: Workspace, item: Candidate, env_files: Sequence[str]) -> Found:

@@ -21,7 +21,7 @@ from preflight.core.units import show, show_count, show_size
 from preflight.engine.entry import Entry
 from preflight.engine.ignores import is_ignored
 from preflight.engine.overlaps import crowds
-from preflight.engine.result import NotChecked, Patch, Place, Report, Reported
+from preflight.engine.result import READABLE_CONFIG, NotChecked, Patch, Place, Report, Reported
 from preflight.machine.visible import VISIBLE_DEVICES
 
 CRASHED = "the rule itself failed"
@@ -55,10 +55,8 @@ def judge(entries: Sequence[Entry], report: Report, *, is_job: bool = False) -> 
         if entry.has_config:
             subjects[Run] = [entry.run]
         elif is_job or any(document.broken for document in entry.documents):
-            needs = "a readable training config"
-            report.not_checked += [
-                NotChecked(rule.name, entry.name, needs) for rule in entry.rules if rule.parameters[0] is Run
-            ]
+            about_runs = entry.settings.enabled([rule for rule in entry.rules.values() if rule.parameters[0] is Run])
+            report.not_checked += [NotChecked(rule.name, entry.name, READABLE_CONFIG) for rule in about_runs]
         report.notices += [notice for notice in entry.notices() if notice not in report.notices]
         _apply_rules(entry, subjects, report)
     for crowd in crowds(entries):
@@ -72,44 +70,58 @@ def judge_trial(entry: Entry, trial: Trial, report: Report) -> None:
 
 def _apply_rules(entry: Entry, subjects: dict[type, Sequence[object]], report: Report) -> None:
     context = {Run: entry.run, Machine: entry.machine}
-    found: list[Reported] = []
+    calls: dict[tuple[type, ...], list[tuple[object, ...]]] = {}  # a few lists of parameters serve all the rules
+    shown: list[Reported] = []
     with watch_assumptions() as assumed:
-        for rule in entry.rules:
-            for subject in subjects.get(rule.parameters[0], ()):
-                arguments = subject, *map(context.get, rule.parameters[1:])
-                found += _apply(rule, arguments, assumed, entry, report)
+        for rule in entry.rules_about(kind for kind, some in subjects.items() if some):
+            if (each_call := calls.get(rule.parameters)) is None:
+                kind, *others = rule.parameters
+                each_call = calls[rule.parameters] = [(each, *map(context.get, others)) for each in subjects[kind]]
+            for arguments in each_call:
+                _apply(rule, arguments, assumed, entry, report, shown)
     report.findings += sorted(
-        found, key=lambda item: (-SEVERITIES.index(item.severity), item.file or "", item.line or 0)
+        shown, key=lambda item: (-SEVERITIES.index(item.severity), item.file or "", item.line or 0)
     )
 
 
-def _is_hidden(rule: Rule, span: Span, entry: Entry) -> bool:
-    return is_ignored(rule, span) or (span.source.is_file and rule.name in entry.ignored_in(span.source.name))
+def _is_hidden(rule: Rule, finding: Reported, entry: Entry) -> bool:
+    spans = (place.span for place in (finding, *finding.related) if place.span)
+    return any(
+        is_ignored(rule, span) or (span.source.is_file and rule.name in entry.ignored_in(span.source.name))
+        for span in spans
+    )
 
 
 def _apply(
-    rule: Rule, arguments: Sequence[object], assumed: list[Fact[Any]], entry: Entry, report: Report
-) -> list[Reported]:
-    """The findings to show. The rest of the outcome goes into the report."""
+    rule: Rule,
+    arguments: Sequence[object],
+    assumed: list[Fact[Any]],
+    entry: Entry,
+    report: Report,
+    shown: list[Reported],
+) -> None:
+    """The findings go into `shown`, and the rest of the outcome into the report."""
     assumed.clear()
-    found, shown = [], []
+    found: list[Reported] = []
     try:
         for finding in rule.function(*arguments):  # each rests on what had been read by the time it was yielded
-            found.append(each := _describe(rule, finding, list(assumed), entry))
-            if not any(place.span and _is_hidden(rule, place.span, entry) for place in (each, *each.related)):
-                shown.append(each)
+            found.append(_describe(rule, finding, list(assumed), entry))
     except NotApplicableError:
         if not found:
-            return []
+            return
     except UnknownFactError as unknown:
         if not found:
             report.not_checked.append(NotChecked(rule.name, entry.name, unknown.needs))
-            return []
+            return
     except Exception as error:  # one rule's bug must not lose the others' findings
-        return [_crash(rule, entry, error)]
+        shown.append(_crash(rule, entry, error))
+        return
     report.rules_run.add(rule.name)
-    report.ignored += len(found) - len(shown)
-    return shown
+    for each in found:
+        if _is_hidden(rule, each, entry):
+            report.ignored += 1
+        else:
+            shown.append(each)
 
 
 def _describe(rule: Rule, finding: Finding, assumed: list[Fact[Any]], entry: Entry) -> Reported:
@@ -187,6 +199,8 @@ def _label(fact: Fact[Any]) -> str:
 def _assumption(fact: Fact[Any]) -> str:
     value = fact._value  # not .value, which would count as the rule reading it
     shown = _SHOWN_AS.get(fact.name, show)(value)
+    if value == "" and fact.name.startswith("packages."):
+        return f"{fact.name.removeprefix('packages.')} is not installed ({fact.reason})"
     return f"{fact.name} = {shown} ({fact.reason})"
 
 

@@ -2,8 +2,8 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache, cached_property
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -14,18 +14,50 @@ from preflight.core.rule import Rule
 
 _PACK = "preflight_rules"
 
+AtHand = frozenset[type | str]  # kinds of subject, and the frameworks whose keys the run has
 
-def load_rules(plugins: Sequence[Path] = ()) -> dict[str, Rule]:
-    rules = dict(_built_in())
+
+class Rules(Mapping[str, Rule]):
+    """The pack and the rules beside it, by name. `about` loads only the part of the pack that it needs."""
+
+    def __init__(self, beside: Mapping[str, Rule]) -> None:
+        self._beside = beside
+        self._about: dict[AtHand, list[Rule]] = {}
+
+    def with_more(self, rules: Iterable[Rule]) -> "Rules":
+        return Rules({**self._beside, **{rule.name: rule for rule in rules}})
+
+    def about(self, at_hand: AtHand) -> list[Rule]:
+        if at_hand not in self._about:
+            loaded = {**_built_in(at_hand), **self._beside}.values()
+            self._about[at_hand] = [rule for rule in loaded if rule.parameters[0] in at_hand]
+        return self._about[at_hand]
+
+    @cached_property
+    def _all(self) -> dict[str, Rule]:
+        return {**_built_in(None), **self._beside}
+
+    def __getitem__(self, name: str) -> Rule:
+        return self._all[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._all)
+
+    def __len__(self) -> int:
+        return len(self._all)
+
+
+def load_rules(plugins: Sequence[Path] = ()) -> Rules:
+    beside: dict[str, Rule] = {}
     for path in plugins:
         for rule in _rules_in(_import_plugin(path)):
-            if rule.name in rules:
+            if rule.name in beside or rule.name in _built_in(None):
                 raise PreflightError(f"{path}: there is already a rule named {rule.name}")
-            rules[rule.name] = rule
-    return rules
+            beside[rule.name] = rule
+    return Rules(beside)
 
 
-def expand(selector: str, rules: dict[str, Rule]) -> set[str]:
+def expand(selector: str, rules: Mapping[str, Rule]) -> set[str]:
     """The rules that a rule's or a family's name stands for. Raises ValueError for any other name."""
     names = {rule.name for rule in rules.values() if selector in (rule.name, rule.family)}
     if not names:
@@ -35,17 +67,27 @@ def expand(selector: str, rules: dict[str, Rule]) -> set[str]:
 
 
 @cache
-def _built_in() -> dict[str, Rule]:
-    return {rule.name: rule for module in _modules(import_module(_PACK)) for rule in _rules_in(module)}
+def _built_in(at_hand: AtHand | None) -> dict[str, Rule]:
+    on_need = import_module(_PACK).ON_NEED.items()
+    idle = {f"{_PACK}.{name}" for name, needs in on_need if at_hand is not None and at_hand.isdisjoint(needs)}
+    return {rule.name: rule for rule in _rules_below(_PACK, idle)}
 
 
-def _modules(package: ModuleType) -> Iterator[ModuleType]:
-    """As `pkgutil.walk_packages` finds them, in a tenth of its time."""
-    for file in sorted(os.listdir(package.__path__[0])):
-        if file[0].isalpha() and (name := file.removesuffix(".py")).isidentifier():
-            module = import_module(f"{package.__name__}.{name}")
-            yield module
-            yield from _modules(module) if name == file else ()
+def _rules_below(name: str, idle: set[str]) -> Iterator[Rule]:
+    if name not in idle:
+        rules, modules = _contents(name)
+        yield from rules
+        for module in modules:
+            yield from _rules_below(f"{name}.{module}", idle)
+
+
+@cache
+def _contents(name: str) -> tuple[Iterable[Rule], list[str]]:
+    """A module's rules, and the modules of a package. `pkgutil` would take ten times as long to list them."""
+    module = import_module(name)
+    files = [file for folder in vars(module).get("__path__", ()) for file in sorted(os.listdir(folder))]
+    names = (file.removesuffix(".py") for file in files if file[0].isalpha())
+    return _rules_in(module), list(filter(str.isidentifier, names))
 
 
 def _rules_in(module: ModuleType) -> Iterable[Rule]:

@@ -8,6 +8,8 @@ from preflight.core.records import dataclass
 from preflight.core.span import Span
 from preflight.engine.fixing.splice import Splice
 
+READABLE_CONFIG = "a readable training config"  # what every rule about a run needs
+
 
 @dataclass(frozen=True)
 class Place:

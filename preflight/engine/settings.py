@@ -11,6 +11,7 @@ from preflight.core.finding import Severity
 from preflight.core.lazy import regex
 from preflight.core.records import dataclass
 from preflight.core.rule import Rule
+from preflight.engine.registry import Rules
 from preflight.sources.encoding import decoded
 
 _OUR_TABLE = regex(r"(?m)^[ \t]*(?:\[{1,2}[ \t]*)?tool\.preflight\b(?!-)")
@@ -41,21 +42,18 @@ class Settings:
             keys=self.keys | later.keys,
         )
 
-    def enables(self, rule: str) -> bool:
-        return rule not in self.ignore and (self.select is None or rule in self.select)
+    def enabled(self, rules: list[Rule]) -> list[Rule]:
+        if self.select is not None:
+            rules = [rule for rule in rules if rule.name in self.select]
+        return [rule for rule in rules if rule.name not in self.ignore] if self.ignore else rules
 
 
 @dataclass(frozen=True, eq=False)
 class Project:
     folder: Path  # where the paths in its settings start
-    rules: dict[str, Rule]
+    rules: Rules
     base: Settings = field(default_factory=Settings)
     overrides: tuple[tuple[list[str], Settings], ...] = ()
-
-    def enabled(self, settings: Settings) -> list[Rule]:
-        if settings.select is None and not settings.ignore:
-            return list(self.rules.values())
-        return [rule for rule in self.rules.values() if settings.enables(rule.name)]
 
     def settings_for(self, path: Path | None) -> Settings:
         return self.base if path is None else self.overridden(self.base, path)

@@ -10,9 +10,8 @@ from pydantic import Field
 from preflight.core.document import Node
 from preflight.core.errors import PreflightError
 from preflight.core.finding import Severity
-from preflight.core.rule import Rule
 from preflight.engine.given_facts import check_fact_name, given_fact
-from preflight.engine.registry import expand, load_rules
+from preflight.engine.registry import Rules, expand, load_rules
 from preflight.engine.settings import Project, Settings
 from preflight.sources.validate import Schema, as_meant, load_own, validate
 
@@ -50,7 +49,7 @@ def read_project(path: Path) -> Project:
     return Project(folder, rules, _settings(stated, root, rules), overrides)
 
 
-def _settings(table: Table, node: Node, rules: dict[str, Rule]) -> Settings:
+def _settings(table: Table, node: Node, rules: Rules) -> Settings:
     def selected(key: str) -> frozenset[str]:
         names: set[str] = set()
         for item in _items(node, key):

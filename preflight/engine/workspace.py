@@ -33,6 +33,7 @@ class Options:
     ignore: Sequence[str] = ()
     hook: bool = False
     more_rules: Sequence[Rule] = ()
+    processes: int = 1  # above one, it may fork
 
 
 class Workspace:
@@ -45,7 +46,9 @@ class Workspace:
         self.environ = dict(os.environ)
         note_environment(self.environ)
         self._settings_files: dict[str, Path | None] = {}
+        self._settings_file_of = lru_cache(maxsize=32)(self._find_settings_file)  # each file asks several times
         self._projects: dict[Path | None, Project] = {}
+        self._flags: dict[Project, Settings] = {}
         self._machines: dict[tuple[str, Path], Machine] = {}
         self._packages: dict[str, Packages] = {}
         self._environments: dict[tuple[tuple[str, ...], bool], tuple[Environment, list[Document]]] = {}
@@ -55,26 +58,21 @@ class Workspace:
         if (given := self.options.settings_file) or self.options.isolated:
             file = Path(given) if given else None
         else:
-            file = find_settings_file(os.path.abspath(os.path.dirname(path or "")), self._settings_files)
+            file = self._settings_file_of(path)
         if file not in self._projects:
             project = _read_project(file)
-            more = {rule.name: rule for rule in self.options.more_rules}
-            self._projects[file] = replace(project, rules=project.rules | more)
+            self._projects[file] = replace(project, rules=project.rules.with_more(self.options.more_rules))
         return self._projects[file]
+
+    def _find_settings_file(self, path: Path | None) -> Path | None:
+        return find_settings_file(os.path.abspath(os.path.dirname(path or "")), self._settings_files)
 
     def settings(self, path: Path | None = None) -> Settings:
         """Flags win over the file. Its target is left to `target`, since the two start from different folders."""
-        options, project = self.options, self.project(path)
-
-        def names(selectors: Sequence[str]) -> frozenset[str]:
-            return frozenset(name for selector in selectors for name in expand(selector, project.rules))
-
-        try:
-            facts = {name: given_fact(name, raw) for name, raw in options.facts.items()}
-            flags = Settings(select=names(options.select) or None, ignore=names(options.ignore), facts=facts)
-        except ValueError as error:
-            raise PreflightError(str(error)) from None
-        return project.settings_for(path).then(flags)
+        project = self.project(path)
+        if project not in self._flags:
+            self._flags[project] = _settings_of_flags(self.options, project)
+        return project.settings_for(path).then(self._flags[project])
 
     def ignores(self, path: Path | None) -> Callable[[str], frozenset[str]]:
         """For the runs of `path`, what overrides ignore in each file that they pull in. `--select` wins over that."""
@@ -146,6 +144,17 @@ class Workspace:
 @lru_cache(maxsize=8)  # so that runs share what has been asked of it
 def _doubted(packages: Packages, doubt: str) -> Packages:
     return replace(packages, doubt=doubt)
+
+
+def _settings_of_flags(options: Options, project: Project) -> Settings:
+    def names(selectors: Sequence[str]) -> frozenset[str]:
+        return frozenset(name for selector in selectors for name in expand(selector, project.rules))
+
+    try:
+        facts = {name: given_fact(name, raw) for name, raw in options.facts.items()}
+        return Settings(select=names(options.select) or None, ignore=names(options.ignore), facts=facts)
+    except ValueError as error:
+        raise PreflightError(str(error)) from None
 
 
 def _read_project(file: Path | None) -> Project:

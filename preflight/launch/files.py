@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import field
+from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
 from preflight.core.document import Document
@@ -47,11 +48,9 @@ class Folder:
             is_below = os.path.isabs(path) and Path(path).is_relative_to(os.getcwd())
             yield Path(os.path.relpath(path) if is_below else path)
         if near is not None and near.source.is_file and not name.startswith(("/", "~")):
-            below = os.path.abspath(near.source.name)
-            while (folder := os.path.dirname(below)) != below:
-                if holds(path := os.path.normpath(os.path.join(folder, name))):
+            for folder in _folders_above(os.path.abspath(near.source.name)):
+                if holds(path := os.path.normpath(folder + name)):
                     yield Path(os.path.relpath(path))
-                below = folder
 
     def locate(self, name: str, near: Span | None) -> Path | None:
         return next(self.places(name, near, os.path.isfile), None)
@@ -63,6 +62,13 @@ class Folder:
         tail = name.text.rpartition(UNKNOWN)[2]
         path = self.locate(tail[1:], name.span) if tail.startswith("/") else None
         return path, f"{name.shown} is taken to be {path}"
+
+
+@lru_cache(maxsize=256)
+def _folders_above(path: str) -> tuple[str, ...]:
+    """The nearest first, each ending in a separator."""
+    folder = os.path.dirname(path)
+    return () if folder == path else (os.path.join(folder, ""), *_folders_above(folder))
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,19 @@
 """Everything that is looked up or worked out before the rules run."""
 
 from collections.abc import Mapping
+from functools import partial
 
 from preflight.core.fact import Fact
 from preflight.core.machine import Machine
+from preflight.core.memory import MemoryEstimate
 from preflight.core.run import NO_DIALECT, Run
 from preflight.core.sheet import SLOTS
-from preflight.dialects import DIALECTS
+from preflight.dialects import dialect_named
 from preflight.dialects.checkpoints import read_resuming
 from preflight.dialects.companions import read_companions
 from preflight.dialects.reader import Reader
 from preflight.dialects.stating import forget_defaults
 from preflight.estimate.budget import budget
-from preflight.estimate.device_memory import estimate_memory
 from preflight.launch.job import Job
 from preflight.resolve.checkpoints import find_checkpoints
 from preflight.resolve.datasets import read_datasets
@@ -46,10 +47,10 @@ def resolve(
         for key, name in keys.items():
             if (node := job.config.find(key)) is not None:
                 run.sheet.pin(name, reader.fact(key, node, SLOTS[name].parse, complain=True))
-        if loader := DIALECTS[dialect].loader:
+        if loader := dialect_named(dialect).loader:
             reader.defaults({"config.loader": loader.name} if job.config.format == "yaml" else {})
         reader.offer_keys(dialect)
-        DIALECTS[dialect].read(reader)
+        dialect_named(dialect).read(reader)
         _doubt_defaults(run, job)
         read_companions(reader)
         read_resuming(reader)
@@ -68,12 +69,18 @@ def resolve(
     machine = narrow_machine(machine, run, job.files.folder, final=final)
     place_run(run, machine)
     derive_facts(run, machine, job.files.folder)
-    run.estimate = estimate_memory(run, machine)
+    run.estimator = partial(_estimate, run, machine)
     run.budget = budget(run, machine)
     run.paths = named_paths(run, job, machine)
     run.sheet.freeze()
     machine.sheet.freeze()
     return run, machine
+
+
+def _estimate(run: Run, machine: Machine) -> Fact[MemoryEstimate]:
+    from preflight.estimate.device_memory import estimate_memory  # a check against no device never asks
+
+    return estimate_memory(run, machine)
 
 
 def _doubt_defaults(run: Run, job: Job) -> None:

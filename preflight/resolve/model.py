@@ -1,7 +1,6 @@
 """From a model's name to its shape: a local folder, the Hugging Face cache, the catalogue, the size in the name."""
 
 import re
-from dataclasses import asdict
 from typing import Any
 
 from preflight.catalog import models
@@ -114,7 +113,7 @@ def _agree(config: ModelConfig, known: models.KnownModel) -> bool:
 
 
 def _catalogue_facts(known: models.KnownModel, *, with_size: bool) -> dict[str, object]:
-    facts = asdict(known.shape) | {"base": known.hub_id, "type": known.type}
+    facts = vars(known.shape) | {"base": known.hub_id, "type": known.type}
     if with_size:
         facts["params"] = known.params
     return {f"model.{field}": value for field, value in facts.items()}

@@ -111,10 +111,10 @@ def _read(path: str | Path) -> bytes:
     try:
         if (draft := draft_of(path)) is not None:
             return draft
-        if not stat.S_ISREG(os.stat(path).st_mode):  # opening a FIFO would hang
+        if not stat.S_ISREG((status := os.stat(path)).st_mode):  # opening a FIFO would hang
             raise UnreadableError("it is not a regular file")
         with open(path, "rb") as file:
-            data = file.read(MAX_BYTES + 1)
+            data = file.read(min(status.st_size or MAX_BYTES, MAX_BYTES) + 1)
     except OSError as error:
         raise UnreadableError((error.strerror or str(error)).lower()) from error
     except ValueError:  # a null character or half a surrogate pair

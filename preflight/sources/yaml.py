@@ -1,13 +1,12 @@
 """YAML, typed as PyYAML types it. Values are built from events, so depth and aliases are bounded as they are read."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
 
 import yaml
 
 from preflight.core.document import Computed, Document, Liberty, Node, Repeat
-from preflight.core.records import replace
 from preflight.core.span import Source, Span
 from preflight.sources.errors import MAX_DEPTH, MAX_NODES, MOST_REPEATS, ParseError, UnreadableError, too_deep
 
@@ -20,8 +19,8 @@ _CONSTRUCTOR: Any = yaml.constructor.SafeConstructor()
 
 def parse(source: Source) -> Document:
     """The first document that holds anything. The others must still be valid."""
-    builder = _Builder(source)
     try:
+        builder = _Builder(source)
         roots = list(builder.documents())
     except yaml.MarkedYAMLError as error:
         if "depth" in str(error.problem):  # libyaml's own limit, met while it looks ahead
@@ -47,14 +46,14 @@ def _located(error: yaml.MarkedYAMLError) -> ParseError:
 class _Builder:
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.events: Iterator[Any] = iter(yaml.parse(source.text, Loader=_LOADER))
+        self.next_event: Callable[[], Any] = _LOADER(source.text).get_event
         self.anchors: dict[str, tuple[Node, int]] = {}  # with the number of values that an alias of it adds
         self.size = 0
         self.repeats: list[Repeat] = []
         self.liberties: list[Liberty] = []
 
     def documents(self) -> Iterator[Node]:
-        for event in self.events:
+        while event := self.next_event():
             if isinstance(event, yaml.DocumentStartEvent) and self.size:
                 self.liberties.append(Liberty("second document", self._span(event, event)))
             if isinstance(event, yaml.NodeEvent):
@@ -68,56 +67,65 @@ class _Builder:
             else Span(self.source, min(start, end, size), min(end, size))
         )
 
-    def _grow(self, values: int) -> None:
-        self.size += values
-        if self.size > MAX_NODES:
-            raise UnreadableError(f"it holds more than {MAX_NODES:,} values once its aliases are expanded")
-
-    def _node(self, event: Any, depth: int) -> Node:
+    def _node(self, event: Any, depth: int, key_span: Span | None = None) -> Node:
         if depth > MAX_DEPTH:
             raise too_deep()
-        if isinstance(event, yaml.AliasEvent):
-            if event.anchor not in self.anchors:
-                raise ParseError(f"the alias *{event.anchor} has no anchor before it", self._span(event, event).start)
-            node, size = self.anchors[event.anchor]
-            self._grow(size)
-            return replace(node, span=self._span(event, event))
-        size_before = self.size
-        self._grow(1)
-        if event.tag not in (None, "!") and event.tag not in _CONSTRUCTOR.yaml_constructors:
+        kind, size_before = type(event), self.size
+        if kind is yaml.AliasEvent:
+            return self._alias(event, key_span)
+        self.size += 1
+        if self.size > MAX_NODES:
+            raise _too_large()
+        if (tag := event.tag) is not None and tag != "!" and tag not in _CONSTRUCTOR.yaml_constructors:
             self.liberties.append(Liberty("tag", self._span(event, event)))
         if event.anchor:  # until it is complete, an alias of it is a cycle
             self.anchors[event.anchor] = (Node(Computed(f"*{event.anchor}"), self._span(event, event)), 1)
-        if isinstance(event, yaml.ScalarEvent):
-            node = Node(_scalar(event.tag, event.value, event.implicit), self._span(event, event))
+        if kind is yaml.ScalarEvent:
+            value, last = _scalar(tag, event.value, event.implicit), event
         else:
-            items = []
-            while not isinstance(last := next(self.events), yaml.CollectionEndEvent):
-                items.append(self._node(last, depth + 1))
-            node = Node(
-                self._mapping(items) if isinstance(event, yaml.MappingStartEvent) else items, self._span(event, last)
-            )
+            value, last = self._mapping(depth + 1) if kind is yaml.MappingStartEvent else self._sequence(depth + 1)
+        node = Node(value, self._span(event, last), key_span)
         if event.anchor:
             self.anchors[event.anchor] = (node, self.size - size_before)
         return node
 
-    def _mapping(self, items: list[Node]) -> dict[str, Node]:
+    def _alias(self, event: Any, key_span: Span | None) -> Node:
+        if event.anchor not in self.anchors:
+            raise ParseError(f"the alias *{event.anchor} has no anchor before it", self._span(event, event).start)
+        node, size = self.anchors[event.anchor]
+        self.size += size
+        if self.size > MAX_NODES:
+            raise _too_large()
+        return Node(node.value, self._span(event, event), key_span)
+
+    def _sequence(self, depth: int) -> tuple[list[Node], Any]:
+        """With the event that ends it."""
+        items = []
+        while type(event := self.next_event()) is not yaml.SequenceEndEvent:
+            items.append(self._node(event, depth))
+        return items, event
+
+    def _mapping(self, depth: int) -> tuple[dict[str, Node], Any]:
         """A key's own value beats a merged one, an earlier merge beats a later, and the last duplicate wins."""
         merged: dict[str, Node] = {}
         own: dict[str, Node] = {}
-        for key, value in zip(items[::2], items[1::2], strict=True):
-            if key.span.text == "<<" and not isinstance(value.value, Computed):  # `<<: !include` waits for its file
-                for parent in value.value if isinstance(value.value, list) else [value]:
+        while type(event := self.next_event()) is not yaml.MappingEndEvent:
+            key = self._node(event, depth)
+            node = self._node(self.next_event(), depth, key.span)
+            name = key.value if isinstance(key.value, str) else key.span.text
+            # `<<: !include` waits for its file.
+            if name == "<<" and key.span.text == "<<" and not isinstance(node.value, Computed):
+                for parent in node.value if isinstance(node.value, list) else [node]:
                     merged = parent.children | merged
-            else:
-                name, node = (
-                    key.value if isinstance(key.value, str) else key.span.text,
-                    Node(value.value, value.span, key.span),
-                )
-                if name in own and name != "<<" and len(self.repeats) < MOST_REPEATS:
-                    self.repeats.append(Repeat(name, own[name], node))
-                own[name] = node
-        return merged | own
+                continue
+            if name in own and name != "<<" and len(self.repeats) < MOST_REPEATS:
+                self.repeats.append(Repeat(name, own[name], node))
+            own[name] = node
+        return merged | own if merged else own, event
+
+
+def _too_large() -> UnreadableError:
+    return UnreadableError(f"it holds more than {MAX_NODES:,} values once its aliases are expanded")
 
 
 @lru_cache(maxsize=4096)  # keys and values recur from file to file

@@ -25,7 +25,7 @@ def is_megatron(run: Run) -> bool:
 
 
 def has_key(keys: Keys, words: re.Pattern[str]) -> bool:
-    return any(words.search(str(path[-1])) and node.value not in (None, False) for path, node in keys if path)
+    return any(node.value not in (None, False) for _, node in keys.document.named(words.pattern, anywhere=True))
 
 
 def _is_torch_attention(run: Run) -> bool:

@@ -104,7 +104,7 @@ def schedule_arguments(run: Run) -> Findings:
     keys = trainer(run)
     if run.dialect == "axolotl" or ("deepspeed" in run.configs and run.keys("deepspeed").document.has("scheduler")):
         return  # these build schedules of their own
-    schedule, given = keys.get("lr_scheduler_type", lowered), keys.get("lr_scheduler_kwargs", _table, _table({}))
+    schedule, given = keys.get("lr_scheduler_type", lowered), keys.get("lr_scheduler_kwargs", _table, dict[str, Any]())
     name = schedule.get("")
     if name in _FOLLOW_A_METRIC and not evaluates(keys):
         strategy = keys.get("eval_strategy evaluation_strategy", lowered, "no")

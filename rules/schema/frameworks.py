@@ -11,7 +11,6 @@ from preflight.core.keys import NotApplicableError
 from preflight.core.machine import release
 from preflight.core.records import replace
 from preflight.dialects.hf import scripts
-from preflight.dialects.lightning.layout import as_parsed
 from preflight_rules.schema.parser import Fate, Parser
 
 _TRAINER = ("trainer", "seq2seq")
@@ -143,6 +142,8 @@ def _ultralytics(document: Document, run: Run, machine: Machine) -> Iterator[Par
 
 
 def _lightning(document: Document, run: Run, machine: Machine) -> Iterator[Parser]:
+    from preflight.dialects.lightning.layout import as_parsed
+
     root = as_parsed(document.root)
     if (trainer := root.at("trainer")) is None or trainer.at("class_path"):
         return

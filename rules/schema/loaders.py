@@ -1,22 +1,22 @@
 """Which library reads a file of the run, and the file's values as they are written."""
 
-from typing import NamedTuple
-
 from preflight import Document, Run
 from preflight.core.document import KeyPath, Node
 from preflight.core.fact import shared_by_rules
 from preflight.core.lazy import regex
-from preflight.core.records import replace
+from preflight.core.records import dataclass, replace
 from preflight.core.span import Span
 
 _ANCHOR = regex(r"&\S+\s+")
 _LIKE_OMEGACONF = regex(r"(?m)^defaults:\s*(#.*)?\n\s*[-#]|^# @package |\b_target_:|\$\{")
 
 
-class Scalar(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Scalar:
     path: KeyPath
     node: Node
     span: Span  # without its anchor
+    text: str  # of that span
 
     @property
     def key(self) -> str:
@@ -30,19 +30,23 @@ class Scalar(NamedTuple):
 @shared_by_rules
 def scalars(document: Document) -> list[Scalar]:
     """Each once, though aliases repeat it. An item of a list goes by the list's key."""
-    found: dict[Span, Scalar] = {}
-    waiting: list[tuple[KeyPath, Node]] = [((), document.root)]
-    while waiting:
-        path, node = waiting.pop()
-        if isinstance(node.value, dict):
-            waiting += [((*path, key), child) for key, child in reversed(node.children.items())]
-        elif isinstance(node.value, list):
-            waiting += [(path, child) for child in reversed(node.value)]
-        else:
-            span = node.span
-            anchor = _ANCHOR.match(span.source.text, span.start, span.end)
-            found.setdefault(span, Scalar(path, node, replace(span, start=anchor.end()) if anchor else span))
+    found: dict[tuple[int, int], Scalar] = {}
+    _gather(document.root, (), found)
     return list(found.values())
+
+
+def _gather(node: Node, path: KeyPath, found: dict[tuple[int, int], Scalar]) -> None:
+    if isinstance(node.value, dict):
+        for key, child in node.value.items():
+            _gather(child, (*path, key), found)
+    elif isinstance(node.value, list):
+        for child in node.value:
+            _gather(child, path, found)
+    elif (place := (node.span.start, node.span.end)) not in found:
+        span, text = node.span, node.span.text
+        if text[:1] == "&" and (anchor := _ANCHOR.match(text)):
+            span, text = replace(span, start=span.start + anchor.end()), text[anchor.end() :]
+        found[place] = Scalar(path, node, span, text)
 
 
 def owner_of(document: Document, run: Run) -> str | None:

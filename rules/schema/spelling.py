@@ -14,7 +14,9 @@ _SHORTEST_WORD = 4  # below this, one letter makes another word
 
 def slip_of(written: str, names: Iterable[str]) -> str | None:
     """The name that this is a slip of the fingers for, so near that nobody would choose it for something else."""
-    return next((name for name in names if abs(len(written) - len(name)) <= 2 and _is_slip(written, name)), None)
+    letters = _letters(written)
+    near = (name for name in names if abs(len(written) - len(name)) <= 2 and len(letters ^ _letters(name)) <= 2)
+    return next((name for name in near if _is_slip(written, name)), None)
 
 
 def nearest(written: str, names: Iterable[str]) -> str | None:
@@ -36,6 +38,11 @@ def _is_slip(written: str, name: str) -> bool:
 @lru_cache(maxsize=4096)
 def _words(name: str) -> list[str]:
     return name.lower().replace("-", "_").split("_")
+
+
+@lru_cache(maxsize=4096)
+def _letters(name: str) -> frozenset[str]:
+    return frozenset("".join(_words(name)))
 
 
 def _is_mistyped(written: str, word: str) -> bool:

@@ -1,6 +1,7 @@
 """Values that a real key does not take."""
 
 import re
+from functools import cache
 
 from preflight import Finding, Findings, Machine, Run, rule
 from preflight.core.fact import shared_by_rules
@@ -36,6 +37,11 @@ def _stated(run: Run, machine: Machine) -> list[tuple[Parser, Entry, frozenset[s
     return stated
 
 
+@cache
+def _choices(takes: frozenset[str]) -> list[str]:
+    return sorted(each for each in takes if not each.startswith("<"))
+
+
 def _is_enforced(parser: Parser, entry: Entry) -> bool:
     return parser.checks_files or (parser.argparse and entry.is_flag)
 
@@ -64,8 +70,7 @@ def invalid_choice(run: Run, machine: Machine) -> Findings:
     - transformers, `__post_init__` in `training_args.py`, and `hf_argparser.py`; Axolotl, `utils/schemas`.
     """
     for parser, entry, takes in _stated(run, machine):
-        choices = sorted(each for each in takes if not each.startswith("<"))
-        value = entry.node.value
+        choices, value = _choices(takes), entry.node.value
         if not choices or "<str>" in takes or isinstance(value, bool) or not isinstance(value, str | int):
             continue
         written = str(value)

@@ -28,7 +28,7 @@ def _harm(scalar: Scalar, document: Document, run: Run) -> Severity | None:
     if loader == "pyyaml":
         return "error" if numbers else "warning" if is_in_force(scalar, run) else "note"
     if loader == "pyyaml-typed":
-        if numbers and all(isinstance(value, int) for value in numbers) and float(scalar.span.text) >= 1:
+        if numbers and all(isinstance(value, int) for value in numbers) and float(scalar.text) >= 1:
             return "error"
         return "warning" if any(map(_PASSED_ON.fullmatch, scalar.path[:-1])) else None
     if loader is None:
@@ -67,19 +67,17 @@ def yaml_number_as_text(document: Document, run: Run) -> Findings:
     """
     if document.format != "yaml":
         return
-    texts = [
-        each for each in scalars(document) if isinstance(each.node.value, str) and _EXPONENT.fullmatch(each.span.text)
-    ]
+    texts = [each for each in scalars(document) if isinstance(each.node.value, str) and _EXPONENT.fullmatch(each.text)]
     harms = [(each, _harm(each, document, run)) for each in texts if not _HOLDS_TEXT.search(each.key)]
     for severity in SEVERITIES:
         if found := [each for each, harm in harms if harm == severity]:
             first, more = found[0], f" and {len(found) - 1} more" if found[1:] else ""
             reader = "PyYAML would read" if severity == "note" else "the loader reads"
             yield Finding(
-                f"{reader} {first.shown} ({first.span.text}){more} as text",
+                f"{reader} {first.shown} ({first.text}){more} as text",
                 at=[each.span for each in found],
-                help=f"write {_as_number(first.span.text)}",
-                fix=Fix(*(ReplaceText(each.span, _as_number(each.span.text)) for each in found), safe=True),
+                help=f"write {_as_number(first.text)}",
+                fix=Fix(*(ReplaceText(each.span, _as_number(each.text)) for each in found), safe=True),
                 severity=severity,
             )
 
@@ -108,7 +106,7 @@ def yaml_number_misread(document: Document) -> Findings:
     if document.format != "yaml":
         return
     for scalar in scalars(document):
-        text, value = scalar.span.text, scalar.node.value
+        text, value = scalar.text, scalar.node.value
         if type(value) is not int or text == str(value) or re.search(r"seed|mode$|mask$|perm", scalar.key.lower()):
             continue
         if re.fullmatch(r"0\d+", text) and int(text) != value:

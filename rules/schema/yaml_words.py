@@ -50,7 +50,7 @@ def yaml_word_as_boolean(document: Document, run: Run) -> Findings:
     if document.format != "yaml":
         return
     for scalar in scalars(document):
-        text = scalar.span.text
+        text = scalar.text
         if (
             isinstance(scalar.node.value, bool)
             and text.lower() in ("no", "off")
@@ -92,7 +92,7 @@ def yaml_none_as_text(document: Document, run: Run) -> Findings:
     """
     if document.format != "yaml":
         return
-    found = [scalar for scalar in scalars(document) if scalar.span.text == "None"]
+    found = [scalar for scalar in scalars(document) if scalar.text == "None"]
     is_framework = owner_of(document, run) in (*ON_THE_TRAINER, *_UNTYPED, "nanotron")
     harmful = [each for each in found if is_framework and _NAMES_A_FILE.fullmatch(each.key) and is_in_force(each, run)]
     places = {each.span for each in harmful}
@@ -131,14 +131,14 @@ def quoted_boolean(document: Document, run: Run) -> Findings:
     - transformers 4.57, `parse_dict` in `hf_argparser.py`, which hands the values on unconverted.
     """
     for scalar in scalars(document) if document.format in ("yaml", "json", "toml") else ():
-        if scalar.node.value not in ("false", "False") or scalar.key.isupper() or scalar.span.text[0] not in "'\"":
+        if scalar.node.value not in ("false", "False") or scalar.key.isupper() or scalar.text[0] not in "'\"":
             continue
         owner = owner_of(document, run)
         is_untyped = owner in _UNTYPED and is_in_force(scalar, run)
         is_switch = any(value is False for value in stated_by(scalar, run))
         if is_untyped or (is_switch and owner in ("generic", "hf") and yaml_loader(document, run) != "pyyaml-typed"):
             yield Finding(
-                f"{scalar.shown} is the text {scalar.span.text}, which counts as true",
+                f"{scalar.shown} is the text {scalar.text}, which counts as true",
                 at=[scalar.span],
                 help="write false, without quotes",
                 fix=Fix(ReplaceText(scalar.span, "false"), safe=False),
@@ -171,11 +171,11 @@ def yaml_key_not_read(document: Document) -> Findings:
         return
     for scalar in scalars(document):
         key, value = scalar.node.key_span, scalar.node.value
-        if key and value is None and not scalar.span.text and _GLUED.fullmatch(key.text):
+        if key and value is None and not scalar.text and _GLUED.fullmatch(key.text):
             if key.source.text[key.end :].lstrip()[:1] not in (",", "}"):
                 continue
             span = key
-        elif key and isinstance(value, str) and _GLUED.match(scalar.span.text) and scalar.span.line > key.line:
+        elif key and isinstance(value, str) and _GLUED.match(scalar.text) and scalar.span.line > key.line:
             span = scalar.span
         else:
             continue

@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache, lru_cache
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import Any
 
 from preflight import Fact, Run
 from preflight.core.document import Node
 from preflight.core.fact import shared_by_rules
 from preflight.core.keys import node_fact
 from preflight.core.lazy import regex
+from preflight.core.matching import matching
 from preflight.core.records import dataclass
 from preflight.core.run import ON_THE_TRAINER
 from preflight_rules.environment import is_on
@@ -45,7 +46,8 @@ PEFT = Feature("LoRA", "peft")
 ACCELERATE = Feature("the Trainer", "accelerate accelerate-kt")
 
 
-class Spelling(NamedTuple):
+@dataclass(frozen=True)
+class Spelling:
     feature: Feature
     key: str  # a pattern for the end of the dotted key
     value: str = "true|1|yes"  # a pattern for its value, or for an item of its list
@@ -53,7 +55,8 @@ class Spelling(NamedTuple):
     only: bool = False  # whether the key means nothing elsewhere
 
 
-class Use(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Use:
     feature: Feature
     fact: Fact[Any]
     certain: bool  # whether the run fails where the feature cannot work
@@ -109,6 +112,7 @@ SPELLINGS = (
     _logger("SwanLab", "swanlab", "swanlab"),
     _logger("Trackio", "trackio", "trackio"),
 )
+_ANY_SPELLING = rf"(.*\.)?({'|'.join(dict.fromkeys(row.key for row in SPELLINGS))})"
 # Sections of a home-grown config that describe something other than the training itself.
 _ELSEWHERE = regex(r"eval|infer|export|rollout|vllm|generat|serv")
 
@@ -164,44 +168,35 @@ def _flash(run: Run, backend: Fact[str]) -> Iterator[Use]:
 
 def _by_keys(run: Run) -> Iterator[Use]:
     has_own_loop = "no_trainer" in run.job.program.get("")
-    for framework, key, node in _leaves(run):
+    for framework, key, node in _leaves(run, _ANY_SPELLING):
         for row in _spellings_of(key):
             is_obeyed = framework in row.obeyed_by and not (framework == "hf" and has_own_loop)
             if (is_obeyed or not row.only) and _holds(node, row.value):
                 yield Use(row.feature, node_fact(key, node, str), is_obeyed)
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=1024)
 def _spellings_of(key: str) -> list[Spelling]:
-    rows = SPELLINGS if _any_spelling().fullmatch(key) else ()
+    first_word = key.rpartition(".")[2].partition("_")[0]
+    rows = (row for row in SPELLINGS if first_word in row.key)  # spares compiling the others
     return [row for row in rows if re.fullmatch(rf"(.*\.)?({row.key})", key)]
-
-
-@cache
-def _any_spelling() -> re.Pattern[str]:
-    """Few keys are in the table, and one match rules out the rest."""
-    return re.compile(rf"(.*\.)?({'|'.join(dict.fromkeys(row.key for row in SPELLINGS))})")
 
 
 def written(run: Run, key: str, value: str) -> Fact[str] | None:
     """The first key that matches, with a value that matches. Both are patterns."""
-    is_key = re.compile(key).fullmatch
-    matches = (each for each in _leaves(run) if is_key(each[1]) and _holds(each[2], value))
-    return next((node_fact(dotted, node, str) for _, dotted, node in matches), None)
+    return next((node_fact(dotted, node, str) for _, dotted, node in _leaves(run, key) if _holds(node, value)), None)
 
 
 def _is_written(run: Run, key: str, value: str) -> bool:
     return written(run, key, value) is not None
 
 
-@shared_by_rules
-def _leaves(run: Run) -> list[tuple[str, str, Node]]:
-    return [
-        (framework, ".".join(path), node)
-        for framework, keys in run.configs.items()
-        for path, node in keys
-        if not node.children and not _ELSEWHERE.search(".".join(path[:-1]))
-    ]
+def _leaves(run: Run, pattern: str) -> Iterator[tuple[str, str, Node]]:
+    for framework, keys in run.configs.items():
+        found = matching(pattern, keys.document.leaf_keys)
+        for key, node in keys.document.leaves if found else ():
+            if key in found and not _ELSEWHERE.search(key.rpartition(".")[0]):
+                yield framework, key, node
 
 
 def _holds(node: Node, pattern: str) -> bool:

@@ -64,7 +64,7 @@ def test_a_folder_with_no_training_says_so():
 
 
 def test_a_folders_runs_are_let_go_as_they_are_judged():
-    for number in range(30):
+    for number in range(60):
         write(f"{number}.yaml", "learning_rate: 0.001\nbatch_size: 8\nepochs: 3\n")
     alive = weakref.WeakSet()
 
@@ -73,4 +73,4 @@ def test_a_folders_runs_are_let_go_as_they_are_judged():
         return len(alive)
 
     counts = list(collect(Workspace(Options(target="none")), ["."], [], pytest.fail, count))
-    assert counts == [1] * 30
+    assert (len(counts), max(counts)) == (60, 16)

@@ -8,7 +8,7 @@ import pytest
 from helpers import FIXTURES, write
 from pages import CHECKED, RULES, example_check, example_files
 from preflight import Fact
-from preflight.core.sheet import Sheet
+from preflight.core.sheet import Sheet, Slot
 from preflight.engine.api import entries
 from preflight.engine.judge import CRASHED, judge
 from preflight.engine.result import Report
@@ -59,15 +59,16 @@ def test_the_fixtures(config, target):
 @pytest.mark.parametrize("name", CHECKED)
 def test_each_rules_examples(name, monkeypatch):
     """The page's own rule is tried without each fact that it reads, since no other can change what it finds."""
-    page, read, look_up = RULES[name].page, set(), Sheet.__getitem__
+    page, read, by_name, by_slot = RULES[name].page, set(), Sheet.__getitem__, Slot.__get__
     paths, options = example_check(page)
     for side in ("bad", "good"):
         for file, text in example_files(page, side).items():
             write(file, text)
         for runs in entries(paths, Workspace(options), []):
-            own = replace(runs[0], rules=[RULES[name]])
+            own = replace(runs[0], settings=replace(runs[0].settings, select=frozenset([name])))
             with monkeypatch.context() as patch:
-                patch.setattr(Sheet, "__getitem__", lambda sheet, fact: read.add(fact) or look_up(sheet, fact))
+                patch.setattr(Sheet, "__getitem__", lambda sheet, fact: read.add(fact) or by_name(sheet, fact))
+                patch.setattr(Slot, "__get__", lambda slot, *rest: read.add(slot.name) or by_slot(slot, *rest))
                 before = errors(own)
             for fact in read.intersection(known(own)):
                 assert errors(without(own, fact, estimate=False)) <= before, (side, fact)

@@ -7,7 +7,9 @@ from preflight import Fact
 from preflight.core.machine import Gpu, Packages
 from preflight.engine.api import entries
 from preflight.engine.judge import judge
+from preflight.engine.registry import expand
 from preflight.engine.result import Report
+from preflight.engine.settings import Settings
 from preflight.engine.workspace import Options, Workspace
 
 HF = "model_name_or_path: Qwen/Qwen2.5-0.5B\nper_device_train_batch_size: 1\n"
@@ -215,7 +217,7 @@ def test_a_host_that_only_checks_gives_no_error(card, device, expected):
         doubt="it is not the job's",
     )
     report = Report()
-    judge([replace(entry, machine=host, rules=[rule for rule in entry.rules if rule.family == "software"])], report)
+    judge([replace(entry, machine=host, settings=Settings(select=frozenset(expand("software", entry.rules))))], report)
     assert entry.run.hardware.device.value == device
     assert {finding.rule: finding.severity for finding in report.findings} == expected
 

@@ -12,7 +12,6 @@ What a key takes is a set of words: its choices, and kinds in angle brackets.
 from collections import defaultdict
 from collections.abc import Mapping
 from functools import cache, cached_property, lru_cache
-from typing import NamedTuple
 
 from preflight.catalog import read_table
 from preflight.core.machine import release
@@ -21,7 +20,8 @@ from preflight.core.records import dataclass
 REFUSED = "<refused>"
 
 
-class Row(NamedTuple):
+@dataclass(frozen=True)
+class Row:
     scopes: frozenset[str]  # the commands, files or plugins that take the key
     takes: frozenset[str]
     releases: range  # as places in `Table.releases`
@@ -54,7 +54,8 @@ def _words(cell: str) -> frozenset[str]:
     return frozenset(cell.split())
 
 
-class Successor(NamedTuple):
+@dataclass(frozen=True)
+class Successor:
     key: str  # the new name, where the value can stay as it is
     advice: str
 
@@ -136,13 +137,15 @@ def taken_by(schemas: tuple[Schema, ...]) -> Mapping[str, frozenset[str]]:
         first, last, scopes = schema.candidates[0], schema.candidates[-1], frozenset(schema.scopes)
         for key, rows in schema.table.rows.items():
             for row in rows:
-                is_current = row.releases[0] <= last and row.releases[-1] >= first
-                if is_current and not row.scopes.isdisjoint(scopes) and (takes := row.takes - {REFUSED}):
+                if row.releases.start > last or row.releases.stop <= first or row.scopes.isdisjoint(scopes):
+                    continue
+                if takes := row.takes - {REFUSED} if REFUSED in row.takes else row.takes:
                     found[key] = found[key] | takes if key in found else takes
     return found
 
 
-class Change(NamedTuple):
+@dataclass(frozen=True)
+class Change:
     is_removal: bool
     release: str  # the first that was read after the change
 

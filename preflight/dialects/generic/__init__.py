@@ -14,10 +14,11 @@ from preflight.dialects.reader import Reader
 
 
 def read(reader: Reader) -> None:
-    run = reader.run
-    reader = reader.of(replace(reader.document, root=unwrapped(reader.document.root)))
+    run, leaves = reader.run, leaves_of(reader.document)
+    if (root := unwrapped(reader.document.root)) is not reader.document.root:
+        reader = reader.of(replace(reader.document, root=root))
     mapped = {fact.key for fact in run.sheet.known()}  # the settings have said what these keys mean
-    search = Search(reader, [leaf for leaf in leaves_of(reader.document) if leaf.key not in mapped])
+    search = Search(reader, [leaf for leaf in leaves if leaf.key not in mapped])
     _state(search)
     for part in (meanings, batching, timing, parallelism):
         part.settle(search)

@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Iterator
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
+from itertools import compress, repeat
 from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 from preflight.core.document import Computed, Document, KeyPath, Node
 from preflight.core.fact import Fact
 from preflight.core.lazy import regex
+from preflight.core.matching import matching
 from preflight.core.records import dataclass, replace
 from preflight.core.values import Parser
 from preflight.dialects.generic.keys import FOREIGN_SECTION, SAVING, SPELLINGS, Spelling
@@ -22,7 +25,6 @@ _WRAPPERS = frozenset({"args", "params", "kwargs", "init_args", "config", "conf"
 _BY_STAGE = frozenset({"lr", "update_freq", "accum_count"})
 _REFERENCE = regex(r"\$\{(\w[\w.-]*)\}|!ref <(\w+)>")  # OmegaConf's and HyperPyYAML's
 _MOST_TO_FOLLOW = 2000
-_PATTERNS = [(row, regex(row.names)) for row in SPELLINGS]
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Leaf:
         return re.fullmatch(names, self.name) is not None and self.is_within(within)
 
     def is_within(self, sections: str | None) -> bool:
-        return sections is None or any(re.fullmatch(sections, word) for word in self.section.split("_"))
+        return sections is None or _has_word(self.section, sections)
 
     @property
     def spellings(self) -> list[Spelling]:
@@ -45,7 +47,17 @@ class Leaf:
 
 @lru_cache(maxsize=8192)
 def _spellings_of(name: str) -> tuple[Spelling, ...]:
-    return tuple(row for row, names in _PATTERNS if names.fullmatch(name))
+    return tuple(compress(SPELLINGS, map(re.Pattern.fullmatch, _patterns(), repeat(name))))
+
+
+@cache
+def _patterns() -> list[re.Pattern[str]]:
+    return [re.compile(row.names) for row in SPELLINGS]
+
+
+@lru_cache(maxsize=8192)
+def _has_word(section: str, words: str) -> bool:
+    return any(re.fullmatch(words, word) for word in section.split("_"))
 
 
 @lru_cache(maxsize=8192)
@@ -67,14 +79,23 @@ def unwrapped(node: Node, key: str = "") -> Node:
     """The tree in which a list of one section is that section."""
     if isinstance(node.value, list) and len(node.value) == 1 and (node.value[0].children or key in _BY_STAGE):
         node = replace(node, value=node.value[0].value, span=node.value[0].span)
-    if not node.children:
-        return node
-    return replace(node, value={name: unwrapped(child, name) for name, child in node.children.items()})
+    inner = {name: unwrapped(child, name) for name, child in node.children.items() if type(child.value) in (dict, list)}
+    is_same = all(node.value[name] is child for name, child in inner.items())
+    return node if is_same else replace(node, value=node.value | inner)
+
+
+_leaves: WeakKeyDictionary[Document, list[Leaf]] = WeakKeyDictionary()  # recognising and reading both ask
 
 
 def leaves_of(document: Document) -> list[Leaf]:
     """The keys that hold a value and may concern training."""
-    found = list(_values(document.root, (), ()))
+    if document not in _leaves:
+        _leaves[document] = _find_leaves(document)
+    return _leaves[document]
+
+
+def _find_leaves(document: Document) -> list[Leaf]:
+    found = list(_values(unwrapped(document.root), (), ()))
     leaves = []
     for (path, steps, node), name in zip(found, plain_names([steps for _, steps, _ in found]), strict=True):
         nearest = next((section for section in reversed(steps[:-1]) if section not in _WRAPPERS), "")
@@ -105,7 +126,8 @@ def _values(section: Node, path: KeyPath, steps: KeyPath) -> Iterator[tuple[KeyP
     is_off = steps and switch is not None and str(switch.value).lower() == "false" and not re.match(SAVING, steps[-1])
     for key, node in section.children.items():
         words = _snake(key)
-        if (is_off and node is not switch) or _is_foreign(words[: None if node.children else -1]):
+        sections = words if node.value and isinstance(node.value, dict) else words[:-1]
+        if (is_off and node is not switch) or (sections and _is_foreign(sections)):
             continue
         if isinstance(node.value, dict):
             yield from _values(node, (*path, key), steps + words)
@@ -122,8 +144,8 @@ class Search:
         return bool(self.all(names, within))
 
     def all(self, names: str, within: str | None = None) -> list[Leaf]:
-        matching = set(filter(re.compile(names).fullmatch, self._names))
-        return [leaf for leaf in self.leaves if leaf.name in matching and leaf.is_within(within)] if matching else []
+        found = matching(names, self._names)
+        return [leaf for leaf in self.leaves if leaf.name in found and leaf.is_within(within)] if found else []
 
     @cached_property
     def _names(self) -> set[str]:

@@ -5,9 +5,8 @@ from pathlib import PurePath
 
 from preflight.core.document import Document
 from preflight.core.lazy import regex
-from preflight.core.records import replace
 from preflight.dialects.generic.keys import TRAINING
-from preflight.dialects.generic.leaves import Leaf, leaves_of, unwrapped
+from preflight.dialects.generic.leaves import Leaf, leaves_of
 from preflight.dialects.hf import only_predicts
 
 # Other kinds of file that may quote a run's settings. A file is one when it has a key of each group.
@@ -17,6 +16,7 @@ _OTHER_KINDS = (
     (("jobs",), ("on",)),  # a GitHub workflow
     (("services",),),  # Docker Compose
     (("transformers_version", "_diffusers_version", "log_history"),),  # saved beside a model's weights
+    (("_step",), ("_runtime", "_timestamp")),  # the summary of a Weights & Biases run
     (("method", "program"), ("parameters",)),  # a Weights & Biases sweep
     (("hydra.sweeper.params", "hydra.sweeper.search_space"),),
 )
@@ -32,7 +32,7 @@ _OTHER_FOLDERS = frozenset({"eval", "evals", "evaluation", "inference"})
 def recognises(document: Document) -> bool:
     if any(all(document.has(*group) for group in kind) for kind in _OTHER_KINDS):
         return False
-    leaves = leaves_of(replace(document, root=unwrapped(document.root)))
+    leaves = leaves_of(document)
     return _states_a_run(document, leaves) and not _is_for_other_use(document, leaves)
 
 

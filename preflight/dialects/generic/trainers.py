@@ -1,10 +1,9 @@
 """Trainers whose keys tell them apart, and what their ambiguous keys mean in their own source."""
 
-import re
 from collections.abc import Mapping, Sequence
-from functools import cache
 
 from preflight.core.document import KeyPath
+from preflight.core.matching import matching
 from preflight.core.records import dataclass
 
 _PER_GPU, _TOTAL = "batch_size_per_gpu", "global_batch_size"
@@ -108,16 +107,17 @@ TRAINERS = (
 def plain_names(paths: Sequence[KeyPath]) -> list[str]:
     """The name of each key, made plain where the trainer is known."""
     keys, names = [".".join(path) for path in paths], [path[-1] for path in paths]
-    listing = "\n" + "\n".join(keys)
-    for trainer in TRAINERS:
-        if all(_ending(sign).search(listing) for sign in trainer.signs):
+    telling = matching(_ANY_SIGN, set(keys), anywhere=True)
+    for trainer in TRAINERS if telling else ():
+        if all(matching(_ending(sign), telling, anywhere=True) for sign in trainer.signs):
             for written, meant in trainer.means.items():
-                pattern = _ending(written)
-                names = [meant if pattern.search(f"\n{key}") else name for key, name in zip(keys, names, strict=True)]
+                found = matching(_ending(written), set(keys), anywhere=True)
+                names = [meant if key in found else name for key, name in zip(keys, names, strict=True)]
     return names
 
 
-@cache
-def _ending(pattern: str) -> re.Pattern[str]:
-    """It starts with the mark before a name, which a search can skip to."""
-    return re.compile(rf"[.\n](?:{pattern})$", re.MULTILINE)
+def _ending(pattern: str) -> str:
+    return rf"^(?:.*\.)?(?:{pattern})$"
+
+
+_ANY_SIGN = _ending("|".join(sign for trainer in TRAINERS for sign in trainer.signs))

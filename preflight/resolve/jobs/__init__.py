@@ -5,13 +5,11 @@ from typing import NamedTuple
 
 from preflight.core.document import Document
 from preflight.core.environment import Environment
-from preflight.dialects import DIALECTS, recognise
+from preflight.dialects import dialect_named, recognise
 from preflight.dialects.dialect import Dialect
 from preflight.launch.files import Files
 from preflight.launch.job import Job
 from preflight.resolve.compose import compose, interpolate, pulls_in_files
-
-GENERIC = DIALECTS["generic"]
 
 
 class Reading(NamedTuple):
@@ -21,7 +19,7 @@ class Reading(NamedTuple):
 
 def dialect_of(document: Document, own_keys: Collection[str]) -> Dialect | None:
     """`own_keys` are those that the project's settings map to facts."""
-    return recognise(document) or (GENERIC if document.has(*own_keys) else None)
+    return recognise(document) or (dialect_named("generic") if document.has(*own_keys) else None)
 
 
 def read_file(document: Document, env: Environment, own_keys: Collection[str]) -> Reading | None:
@@ -39,7 +37,7 @@ def read_file(document: Document, env: Environment, own_keys: Collection[str]) -
 
 
 def interpolated(config: Document, dialect: Dialect, env: Environment) -> Document:
-    is_wanted = dialect.loader.interpolates if dialect.loader else dialect is GENERIC
+    is_wanted = dialect.loader.interpolates if dialect.loader else dialect.name == "generic"
     return interpolate(config, env) if is_wanted else config
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from preflight.core.document import Document
 from preflight.core.fact import Fact
 from preflight.core.records import replace
-from preflight.dialects import dialect_of_program
+from preflight.dialects import dialect_named, dialect_of_program
 from preflight.dialects.dialect import Dialect
 from preflight.launch.accelerate import Accelerate, read_accelerate
 from preflight.launch.context import Context, Launch
@@ -16,7 +16,7 @@ from preflight.launch.flags import read_flags
 from preflight.launch.job import Job
 from preflight.launch.own_parser import own_parser
 from preflight.machine.visible import VISIBLE_DEVICES
-from preflight.resolve.jobs import GENERIC, Reading, dialect_of, interpolated, unread_reason
+from preflight.resolve.jobs import Reading, dialect_of, interpolated, unread_reason
 from preflight.resolve.jobs.entry_file import entry_code, with_code
 from preflight.resolve.jobs.layers import Layer, laid
 from preflight.resolve.jobs.named_files import config_layers
@@ -42,7 +42,7 @@ def read_launch(launch: Launch, own_keys: Collection[str], *, here: bool, is_gat
         dialect = _recognised(layers, context, own_keys)
     if not is_broken and dialect is None and not surely_trains(launch, flags):
         return
-    dialect = dialect or GENERIC
+    dialect = dialect or dialect_named("generic")
     config = laid(layers, dialect, context.commands[-1])
     if only_evaluates(config) and not is_gated:
         return
@@ -115,4 +115,4 @@ def _recognised(layers: list[Layer], context: Context, own_keys: Collection[str]
     views = [documents, layers] if 0 < len(documents) < len(layers) else [layers]
     found = [dialect_of(laid(view, None, context.commands[-1]), own_keys) for view in views]
     trainers = [dialect for dialect in found if dialect and not dialect.companion]
-    return next((dialect for dialect in trainers if dialect is not GENERIC), trainers[0] if trainers else None)
+    return next((dialect for dialect in trainers if dialect.name != "generic"), trainers[0] if trainers else None)
