@@ -46,7 +46,7 @@ def estimate_text(entry: Entry) -> str:
     sections: dict[str, list[str]] = {}
     if fact.known:
         estimate = fact.value
-        words, colour = _VERDICTS[estimate.verdict]
+        words, colour = _verdict(estimate)
         heading += style(words, fg=colour, bold=True)
         heading += f", for want of {estimate.needs}" if estimate.verdict == "unknown" else ""
         sections["Peak memory of one device" + (f", at {estimate.moment}" if estimate.moment else "")] = _sizes(
@@ -79,7 +79,7 @@ def comparison_text(entries: Sequence[Entry]) -> str:
         rows.append(
             (
                 entry.machine.label,
-                _VERDICTS[memory.verdict if memory else "unknown"][0],
+                _verdict(memory)[0],
                 show_size(memory.device) if memory else "-",
                 show_size(memory.capacity.free) if memory and memory.capacity else "-",
                 *(
@@ -92,6 +92,13 @@ def comparison_text(entries: Sequence[Entry]) -> str:
             )
         )
     return "\n".join([style(printable(f"{entries[0].title}, by target"), bold=True), *table(rows)])
+
+
+def _verdict(estimate: MemoryEstimate | None) -> tuple[str, str]:
+    """The words, and their colour."""
+    if estimate and estimate.verdict == "tight" and estimate.capacity and estimate.device > 2 * estimate.capacity.free:
+        return "is unlikely to fit", "yellow"
+    return _VERDICTS[estimate.verdict if estimate else "unknown"]
 
 
 def _sizes(estimate: MemoryEstimate) -> list[str]:

@@ -1,6 +1,5 @@
 """Findings and the summary, for people."""
 
-import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -9,7 +8,7 @@ from click import style
 from preflight.core.finding import SEVERITIES
 from preflight.core.sheet import SLOTS
 from preflight.core.units import plural
-from preflight.engine.result import Report, Reported
+from preflight.engine.result import READABLE_CONFIG, Report, Reported
 from preflight.report.excerpt import excerpt
 from preflight.report.safe_text import printable
 
@@ -31,6 +30,8 @@ def remarks(finding: Reported) -> list[tuple[str, str]]:
 
 
 def finding_text(finding: Reported, way_past: str = "", *, with_fix: bool = False) -> str:
+    import textwrap
+
     colour = COLOURS[finding.severity]
     places = [finding, *finding.related]
     gutter = max(len(str(place.span.line)) if place.span else 1 for place in places)
@@ -82,14 +83,17 @@ def summary(report: Report) -> str:
     """One line. A rule counts as not checked when there is any file on which it could not be."""
     counts = Counter(finding.severity for finding in distinct(report))
     found = ", ".join(plural(counts[severity], severity) for severity in reversed(SEVERITIES) if counts[severity])
-    unchecked = {item.rule for item in report.not_checked}
+    # Beside runs that were checked, a file that could not be read is counted as one, and not against every rule.
+    unread = {item.entry for item in report.not_checked if item.needs == READABLE_CONFIG} if report.runs else set()
+    lacks = [item for item in report.not_checked if not (unread and item.needs == READABLE_CONFIG)]
+    unchecked = {item.rule for item in lacks}
     subject = report.entries[0] if len(report.entries) == 1 else plural(len(report.entries), "file")
     line = f"{found or 'No findings'} in {printable(subject)}" + (
         f" ({report.ignored} ignored)" if report.ignored else ""
     )
     line += f". {plural(len(report.rules_run - unchecked), 'rule')} ran, {len(unchecked)} not checked"
     if unchecked:
-        wants = [needs for needs, _ in Counter(item.needs for item in report.not_checked).most_common()]
+        wants = [needs for needs, _ in Counter(item.needs for item in lacks).most_common()]
         named = [f"{needs} (--target)" if needs == "machine.gpus" else needs for needs in wants[:4]]
         line += f" for want of {', '.join(named)}" + (f" and {len(wants) - 4} more" if len(wants) > 4 else "")
-    return line + "."
+    return line + "." + (f" {plural(len(unread), 'file')} had a config that could not be read." if unread else "")

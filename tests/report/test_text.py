@@ -72,3 +72,27 @@ def test_carets_stay_under_the_value_on_a_long_or_wide_line():
     carets = next(number for number, line in enumerate(lines) if "^" in line)
     assert lines[carets].index("^^^") == lines[carets - 1].index("999") + len("名前")
     assert len(lines[carets - 1]) < 120
+
+
+def test_a_broken_file_does_not_make_the_others_look_unchecked():
+    good, broken = write("good.yaml", "lr: 0.1\nepochs: 3"), write("broken.yaml", "lr: [0.1\nepochs: 3")
+    alone, both = (
+        cli("check", *files, "--target", "none").stdout.splitlines()[-1] for files in ([good], [good, broken])
+    )
+    assert both.partition(". ")[2] == alone.partition(". ")[2] + " 1 file had a config that could not be read."
+    assert "for want of a readable training config" in cli("check", broken, "--target", "none").stdout
+
+
+def test_a_package_that_is_assumed_absent_is_said_in_words():
+    config = write("sft.yaml", "model_name_or_path: gpt2\nlearning_rate: 1.0e-4\nnum_train_epoch: 1")
+    assert "assumed: trl is not installed (" in cli("check", config).stdout
+
+
+def test_an_estimate_far_above_the_card_says_so_though_it_is_not_certain():
+    config = write("sft.yaml", "model_name_or_path: acme/own-70b\nlearning_rate: 1.0e-5\nmax_length: 512")
+    assert "target T4: is unlikely to fit" in cli("estimate", config, "--target", "T4").stdout
+
+
+def test_the_summary_of_a_tracked_run_is_no_config():
+    summary = write("summary.json", '{"_step": 10, "_runtime": 3.5, "learning_rate": 0.001, "epochs": 2}')
+    assert cli("check", summary).exit_code == 2
