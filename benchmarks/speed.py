@@ -2,8 +2,8 @@
 
     python benchmarks/speed.py [FOLDER] [--repeats N]
 
-Each pair of commands takes turns, in fresh processes, and the median counts. Goals are judged on CPU time, which a
-busy machine disturbs less than wall time.
+Each pair of commands takes turns, in fresh processes, and the median counts. Goals are judged on wall time, so keep
+the machine idle. CPU time and memory are those of all a command's processes.
 """
 
 import argparse
@@ -14,9 +14,12 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
+
+import psutil
 
 MOST_MEGABYTES = 150
 GENERATED_FILES = 300
@@ -57,7 +60,7 @@ class Cost(NamedTuple):
     megabytes: float
 
     def __str__(self) -> str:
-        return f"{self.cpu:6.2f} s CPU {self.wall:6.2f} s wall {self.megabytes:4.0f} MB"
+        return f"{self.cpu:6.3f} s CPU {self.wall:6.3f} s wall {self.megabytes:4.0f} MB"
 
 
 class Race(NamedTuple):
@@ -84,10 +87,22 @@ def cost_of(command: Command, scratch: Path) -> Cost:
     return Cost(usage.ru_utime + usage.ru_stime, wall, peak / 1e6)
 
 
+def megabytes_with_workers(command: Command, scratch: Path) -> float:
+    """In a turn of its own, since watching takes time. Pages that the processes share count once."""
+    peak = 0
+    with psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, cwd=scratch) as process:
+        while sys.platform == "linux" and process.poll() is None:
+            with suppress(psutil.Error):
+                peak = max(peak, sum(each.memory_full_info().pss for each in (process, *process.children())))
+            time.sleep(0.01)
+    return peak / 1e6
+
+
 def meets_goals(race: Race, repeats: int, scratch: Path) -> bool:
     turns = [(cost_of(race.ours, scratch), cost_of(race.theirs, scratch)) for _ in range(repeats)]
     ours, theirs = (Cost(*map(median, zip(*costs, strict=True))) for costs in zip(*turns, strict=True))
-    is_met = ours.cpu <= race.most * theirs.cpu and ours.megabytes < MOST_MEGABYTES
+    ours = ours._replace(megabytes=max(ours.megabytes, megabytes_with_workers(race.ours, scratch)))
+    is_met = ours.wall <= race.most * theirs.wall and ours.megabytes < MOST_MEGABYTES
     print(f"{race.title}\n  {'preflight':<12}{ours}\n  {race.rival:<12}{theirs}")
     print(
         f"  {'ratio':<12}{ours.cpu / theirs.cpu:6.2f}       {ours.wall / theirs.wall:6.2f}   "
