@@ -12,7 +12,7 @@ from preflight.core.fact import Fact, watch_assumptions
 from preflight.core.keys import Keys, NotApplicableError
 from preflight.core.memory import MemoryEstimate
 from preflight.core.named_path import NamedPath
-from preflight.core.script import OwnParser
+from preflight.core.script import OwnParser, Refusal
 from preflight.core.sheet import SLOTS, Group, Sheet, Slot
 from preflight.core.units import parse_size
 from preflight.core.values import count, flag, fraction, number, one_of, optional, text, whole
@@ -248,6 +248,7 @@ class Run:
         self.checkpoints: list[Checkpoint] = []  # those that it starts from, where this host has them
         self.invalid: list[Problem] = []  # values that the framework's keys cannot take
         self.own_parser: OwnParser | None = None
+        self.refusals: Fact[list[Refusal]] | None = None  # Hydra's, where it starts the run
         self.configs: dict[str, Keys] = {}  # by framework: the trainer's, and DeepSpeed's or accelerate's beside it
 
     @cached_property

@@ -41,3 +41,13 @@ class OwnParser:
     def takes(self, flag: str) -> bool:
         """argparse takes the start of a name too."""
         return self.accepted is None or any(name.startswith(flag) for name in self.accepted)
+
+
+@dataclass(frozen=True, eq=False)
+class Refusal:
+    """An override or a defaults entry at which Hydra stops."""
+
+    message: str
+    help: str
+    span: Span
+    certain: bool = True

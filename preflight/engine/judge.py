@@ -156,6 +156,8 @@ def _describe(rule: Rule, finding: Finding, assumed: list[Fact[Any]], entry: Ent
 def _unread_config(rule: Rule, finding: Finding, entry: Entry) -> str:
     """A config that was not read may change anything but what the launchers and the environment do."""
     spans = [item.span if isinstance(item, Fact) else item for item in finding.at]
+    if (refusals := entry.run.refusals) is not None and any(each.span in spans for each in refusals.get(())):
+        return ""  # those have been weighed against what was not read
     of_launch = [fact.span for name, fact in entry.job.facts.items() if name not in ("job.program", "job.launcher")]
     of_launch += [entry.job.env.get(VISIBLE_DEVICES).span, entry.machine.gpus.span]
     is_of_launch = any(spans) and all(span in of_launch for span in spans if span)

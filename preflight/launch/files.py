@@ -7,7 +7,9 @@ from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
 from preflight.core.document import Document
+from preflight.core.fact import Fact
 from preflight.core.records import dataclass, replace
+from preflight.core.script import Refusal
 from preflight.core.span import Source, Span
 from preflight.launch.words import UNKNOWN, Word
 from preflight.launch.written import WRITTEN, parse_written
@@ -84,6 +86,7 @@ class Files:
     unread: list[Unread] = field(default_factory=list)
     written: Mapping[str, Word] = field(default_factory=dict)  # what the job's script makes before it starts, by name
     doubt: str = ""  # why a file that was read may not be the one that is meant
+    refusals: Fact[list[Refusal]] | None = None  # Hydra's, where it composes them
 
     def add(self, document: Document) -> Document:
         """Count a file as part of the run: its faults are reported with it, and in a folder it is no run of its own."""

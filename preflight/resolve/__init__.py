@@ -39,7 +39,7 @@ def resolve(
     """
     run = Run(dialect or NO_DIALECT, job.env)
     run.checkpoints += job.checkpoints
-    run.own_parser = job.own_parser
+    run.own_parser, run.refusals = job.own_parser, job.files.refusals
     for name, fact in facts.items():
         run.sheet.pin(name, fact)
     if job.config is not None and dialect is not None:
@@ -51,6 +51,10 @@ def resolve(
             reader.defaults({"config.loader": loader.name} if job.config.format == "yaml" else {})
         reader.offer_keys(dialect)
         dialect_named(dialect).read(reader)
+        if job.config.has("trainer._target_"):
+            from preflight.dialects.lightning import offer_instantiated
+
+            offer_instantiated(reader)
         _doubt_defaults(run, job)
         read_companions(reader)
         read_resuming(reader)

@@ -9,7 +9,7 @@ _CLIPPING = (
         (
             _CLIPS,
             Setting(
-                "trainer.strategy.class_path trainer.strategy",
+                "trainer.strategy.class_path trainer.strategy._target_ trainer.strategy",
                 r"fsdp(_cpu_offload)?|(lightning|pytorch_lightning)\.[\w.]*\.fsdpstrategy",
             ),
             Setting("trainer.gradient_clip_algorithm", "norm", "norm"),

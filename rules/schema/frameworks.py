@@ -20,6 +20,11 @@ _TORCHRUN = (
 )
 _AXOLOTL_COMMAND = "config launcher accelerate cloud sweep num_processes main_process_port debug shard prompter"
 _ONLY_TRL = ("dataset_text_field", "dataset_num_proc", "use_peft", "num_generations", "assistant_only_loss")
+_BEFORE_LIGHTNING_TABLE = (
+    "automatic_optimization checkpoint_callback distributed_backend enable_pl_optimizer flush_logs_every_n_steps"
+    " log_gpu_memory prepare_data_per_node process_position progress_bar_refresh_rate reload_dataloaders_every_epoch"
+    " stochastic_weight_avg terminate_on_nan truncated_bptt_steps weights_save_path weights_summary"
+)
 _TORCHTITAN_EXTENSIONS = ("job.custom_config_module", "experimental.custom_args_module")
 _OTHER_LLAMAFACTORY_PARSERS = ("USE_MCA", "USE_V1", "USE_MEGATRON_BRIDGE")
 
@@ -148,17 +153,23 @@ def _lightning(document: Document, run: Run, machine: Machine) -> Iterator[Parse
     if (trainer := root.at("trainer")) is None or trainer.at("class_path"):
         return
     # The two packages share their code and their numbers.
-    versions = {machine.packages.get(name).get("") for name in ("lightning", "pytorch-lightning")} - {""}
+    target = trainer.at("_target_")
+    is_standalone = target is not None and str(target.value).startswith("pytorch_lightning.")
+    names = (
+        ("pytorch-lightning",) if is_standalone else ("lightning",) if target else ("lightning", "pytorch-lightning")
+    )
+    versions = {machine.packages.get(name).get("") for name in names} - {""}
     schema = Schema("lightning", ("train",), versions.pop() if len(versions) == 1 else "")
+    older = _BEFORE_LIGHTNING_TABLE.split() if release(schema.version) < (1, 9) else ()
     is_its_cli = root.at("_positional") or "'class_path'" in str(root.plain())
     yield Parser(
         "Lightning's Trainer",
         _with(document, {"trainer": trainer}),
         (schema,),
-        "refused" if is_its_cli else "own",
-        also=("trainer.callbacks+", "trainer.logger+", "trainer.plugins+"),
-        checks_files=True,
-        argparse=True,
+        "refused" if is_its_cli or target else "own",
+        also=[f"trainer.{key}" for key in ("callbacks+", "logger+", "plugins+", *older)],
+        checks_files=target is None,  # Hydra hands values on as they are
+        argparse=target is None,
         may_be_fork=True,  # the script may give a Trainer of its own
     )
 

@@ -2,6 +2,7 @@
 
 from preflight import Finding, Findings, Machine, Run, rule
 from preflight.core.errors import did_you_mean
+from preflight.core.finding import Severity
 
 
 @rule("error")
@@ -38,6 +39,43 @@ def flag_not_in_script(run: Run) -> Findings:
                     at=[place],
                     help="correct or remove it, or add it to the script's parser",
                 )
+
+
+@rule("error")
+def hydra_override_refused(run: Run) -> Findings:
+    """Hydra stops at an override that does not fit the config that it composes, before the script's first line.
+
+    `key=value` needs the key to be there, `+key=value` needs it to be absent or null, and a group that is `???` needs a
+    choice. It is a warning where further arguments may follow, for an option that has no file, and for config groups
+    under a `@hydra.main` without `version_base`. A script that registers schemas or search paths is not checked.
+
+    Example, bad (-) and good (+):
+
+    ```diff train.sh
+    - python train.py learning_rate=1e-4
+    + python train.py lr=1e-4
+    ```
+
+    ```diff train.py
+      import hydra
+      @hydra.main(version_base="1.3", config_path=".", config_name="config")
+      def main(cfg): ...
+    ```
+
+    ```diff config.yaml
+      lr: 0.001
+      batch_size: 32
+      epochs: 10
+    ```
+
+        preflight check train.sh --target none
+
+    Sources:
+    - Hydra 1.3.2, `_internal/config_loader_impl.py` and `_internal/defaults_list.py`.
+    """
+    for refusal in run.refusals.value if run.refusals is not None else ():
+        severity: Severity = "error" if refusal.certain else "warning"
+        yield Finding(refusal.message, at=[refusal.span], help=refusal.help, severity=severity)
 
 
 @rule("error")

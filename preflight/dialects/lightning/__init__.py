@@ -7,10 +7,15 @@ from preflight.dialects import generic
 from preflight.dialects.dialect import JSONARGPARSE, Dialect
 from preflight.dialects.lightning.layout import OTHER_COMMANDS, as_parsed, with_files
 from preflight.dialects.lightning.saving import read_saving
-from preflight.dialects.lightning.trainer import ARGUMENTS, read_trainer
+from preflight.dialects.lightning.trainer import ARGUMENTS, read_accelerator, read_trainer
 from preflight.dialects.reader import Reader
 
 _SECTIONS = frozenset({"trainer", "model", "data", "optimizer", "lr_scheduler", "ckpt_path", "_positional"})
+_TRAINERS = tuple(
+    f"{package}.{module}Trainer"
+    for package in ("lightning", "lightning.pytorch", "pytorch_lightning")
+    for module in ("", "trainer.", "trainer.trainer.")
+)
 
 
 def recognises(document: Document) -> bool:
@@ -48,6 +53,16 @@ def read(reader: Reader) -> None:
     run = reader.run
     if not run.batch.total.known:
         run.sheet.fill("batch.micro", run.batch.size.assumed("in Lightning, each process usually loads this many"))
+
+
+def offer_instantiated(reader: Reader) -> None:
+    """Where Hydra builds Lightning's own Trainer, that section is Lightning's, whoever reads the rest."""
+    trainer, target = reader.document.find("trainer"), reader.document.find("trainer._target_")
+    if trainer and target and target.value in _TRAINERS:
+        section = replace(trainer, key_span=trainer.key_span or target.key_span)  # a group's file does not name it
+        root = replace(reader.document.root, value={"trainer": section})
+        reader.of(replace(reader.document, root=root)).offer_keys(DIALECT.name)
+        read_accelerator(reader)
 
 
 DIALECT = Dialect("lightning", recognises, read, loader=JSONARGPARSE, in_order=True)

@@ -73,12 +73,16 @@ def _read_length(reader: Reader) -> None:
     reader.run.schedule.seconds = lenient(reader).get("trainer.max_time", values.duration)
 
 
-def _read_devices(reader: Reader) -> None:
-    run = reader.run
-    # `gpu` is CUDA or MPS, whichever the machine has.
+def read_accelerator(reader: Reader) -> None:
+    """`gpu` is CUDA or MPS, whichever the machine has."""
     accelerator = reader.get("trainer.accelerator", lambda raw: str(raw).lower())
     if accelerator.get("") in ("cuda", "mps", "cpu"):
-        run.hardware.device = accelerator
+        reader.run.hardware.device = accelerator
+
+
+def _read_devices(reader: Reader) -> None:
+    run = reader.run
+    read_accelerator(reader)
     run.parallel.nodes = reader.get("trainer.num_nodes", values.count)
     for key in ("trainer.gpus", "trainer.devices"):
         node = reader.document.find(key)

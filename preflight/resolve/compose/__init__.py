@@ -5,6 +5,7 @@ from pathlib import Path
 
 from preflight.core.document import Document
 from preflight.core.records import replace
+from preflight.launch.entry_code import EntryCode
 from preflight.launch.files import Files, Unread
 from preflight.launch.flags import Flag
 from preflight.resolve.compose.defaults import entries_of
@@ -23,16 +24,25 @@ def pulls_in_files(document: Document) -> bool:
 
 
 def compose(
-    document: Document, files: Files, flags: Sequence[Flag] = (), folders: Sequence[Path] = ()
+    document: Document,
+    files: Files,
+    flags: Sequence[Flag] = (),
+    folders: Sequence[Path] = (),
+    code: EntryCode | None = None,
 ) -> tuple[Document, list[Flag]]:
     """The document with all that it pulls in, and the flags that are left once those that choose a file are used up.
 
-    `folders` is Hydra's search path, where a command sets it.
+    `folders` is Hydra's search path, where a command sets it. Where `code` hands the file to Hydra, what Hydra would
+    refuse is recorded in `files`.
     """
     opener = Opener(files)
     try:
         whole = replace(document, root=with_includes(document, opener)) if has_includes(document) else document
-        root, left = compose_hydra(whole, opener, flags, folders)
+        root, left, choices = compose_hydra(whole, opener, flags, folders)
+        if code and code.hydra is not None:
+            from preflight.resolve.compose.overrides import refusals
+
+            files.refusals = refusals(code, document, root, flags, left, choices, files)
         if root is document.root:
             return document, left
         if extent(root).depth <= MAX_DEPTH:

@@ -1,8 +1,11 @@
 """The syntax of Hydra 1.3: a file's defaults list and its package header."""
 
+from dataclasses import field
+
 from preflight.core.document import Document, KeyPath, Node
 from preflight.core.lazy import regex
 from preflight.core.records import dataclass, replace
+from preflight.core.span import Span
 
 SELF = "_self_"
 
@@ -29,6 +32,7 @@ class Default:
     choosable: bool = True  # a bare path cannot be overridden
     optional: bool = False
     override: bool = False
+    span: Span | None = field(default=None, compare=False)  # of its option
 
     @property
     def is_self(self) -> bool:
@@ -91,5 +95,5 @@ def group_default(key: str, value: Node) -> Default | None:
     options = (
         item.value if isinstance(item.value, str) else item.span.text for item in items if item.value is not None
     )
-    entry = Default(match[2], tuple(options), match[3])
+    entry = Default(match[2], tuple(options), match[3], span=value.span)
     return replace(entry, optional="optional" in match[1], override="override" in match[1])

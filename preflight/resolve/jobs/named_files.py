@@ -44,7 +44,7 @@ def config_layers(
     left = [layer for layer in layers if isinstance(layer, Flag)]
     for at, layer in enumerate(layers):
         if isinstance(layer, Document):
-            layers[at], left = compose(layer, files, left, start.folders)
+            layers[at], left = compose(layer, files, left, start.folders, None if given or at else code)
     return [layer for layer in layers if isinstance(layer, Document) or layer in left]
 
 
