@@ -58,3 +58,8 @@ def glance(fact: Fact[T], default: T) -> T:
 def evaluates(keys: Keys) -> bool:
     """Whether the Trainer evaluates during the run. YAML reads a bare `no` as false."""
     return glance(keys.get("eval_strategy evaluation_strategy", lowered), "no") not in ("no", "false")
+
+
+def is_grpo(run: Run) -> bool:
+    """By the program's name, or by a key that no other trainer of TRL's first releases with it has."""
+    return "grpo" in run.job.program.get("") or run.keys(run.dialect).document.has("num_generations")

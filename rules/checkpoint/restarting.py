@@ -117,7 +117,8 @@ def resume_ignored(run: Run, machine: Machine) -> Findings:
 def resume_needs_newer_torch(run: Run, machine: Machine) -> Findings:
     """transformers 4.52 and later load an optimizer's state only with torch 2.6 or later, so the run cannot resume.
 
-    Training and saving work, so the fault shows only at the first restart.
+    Training and saving work, so the fault shows only at the first restart. It is a warning unless the checkpoint is
+    here, and is seen to hold that state.
 
     Example, bad (-) and good (+):
 
@@ -141,7 +142,8 @@ def resume_needs_newer_torch(run: Run, machine: Machine) -> Findings:
     """
     source, packages = run.checkpoint.source, machine.packages
     resumed = [each for each in run.checkpoints if each.use == "resumed"]
-    if run.dialect not in ON_THE_TRAINER or not (resumed or source.get(None) not in (None, NEWEST)):
+    is_asked = source.get(None) not in (None, NEWEST) or (run.checkpoint.resume.firm and run.checkpoint.resume.value)
+    if run.dialect not in ON_THE_TRAINER or not (resumed or is_asked):
         return
     if (packages.release("transformers") or ()) >= (4, 52) and (packages.release("torch") or (2, 6)) < (2, 6):
         torch = packages.get("torch")

@@ -3,6 +3,7 @@
 import re
 
 from preflight import Environment, Finding, Findings, Machine, Run, rule
+from preflight.core.fact import UnknownFactError
 from preflight.core.lazy import regex
 from preflight.core.machine import release
 from preflight.core.units import plural
@@ -131,6 +132,8 @@ def rtx_40_peer_to_peer(run: Run, machine: Machine) -> Findings:
     if len(cards) < 2 or "RTX 40" not in cards[0].name or "Ada" in cards[0].name or (accelerate or (1,)) < (0, 25):
         return
     unset = [variable for variable in map(run.env.get, (P2P, IB)) if variable.get("") is None]
+    if unset and not cards[0].driver and (accelerate or (1,)) >= _ASKS_DRIVER:
+        raise UnknownFactError("the driver's version")
     is_old_driver = cards[0].driver and release(cards[0].driver) < _P2P_MENDED
     if unset and (is_old_driver or (accelerate or (1,)) < _ASKS_DRIVER):
         cause = (

@@ -1,7 +1,8 @@
 """DeepSpeed."""
 
-from preflight import Finding, Findings, Run, rule
+from preflight import Finding, Findings, Machine, Run, rule
 from preflight.core import values
+from preflight.core.machine import release
 from preflight.core.units import show
 from preflight_rules.trainer_keys import find_trainer, glance, lowered
 
@@ -11,10 +12,10 @@ _BATCH_KEYS = ("train_batch_size", "train_micro_batch_size_per_gpu")
 
 @rule("warning")
 def deepspeed_value_missing(run: Run) -> Findings:
-    """DeepSpeed stops at a batch size that is absent or "auto", which is a word of the Trainer's and accelerate's.
+    """DeepSpeed's settings lack something that nothing here fills in, so the run stops as its engine is set up.
 
-    A script that passes `--deepspeed_config` to `deepspeed.initialize` has neither to fill it in. Under the Trainer,
-    the file needs a batch key to fill, and a `zero_optimization` section.
+    Under the Trainer, the file needs a batch key to fill, and a `zero_optimization` section, which accelerate demands.
+    "auto" is a word of those two: a script that passes `--deepspeed_config` to `deepspeed.initialize` needs numbers.
 
     Example, bad (-) and good (+):
 
@@ -46,6 +47,48 @@ def deepspeed_value_missing(run: Run) -> Findings:
         nodes = (document.find(key) for key in (*_BATCH_KEYS, "gradient_accumulation_steps", "optimizer.params.lr"))
         if spans := [node.span for node in nodes if node is not None and node.value == "auto"]:
             yield Finding('no Trainer runs here to replace "auto"', at=spans, help="write the numbers out")
+
+
+@rule("error")
+def deepspeed_bucket_not_whole(run: Run, machine: Machine) -> Findings:
+    """Older releases fill in an "auto" prefetch bucket with a fraction, which DeepSpeed refuses from 0.15.
+
+    The size is 0.9 times the square of the model's width. transformers rounds it from 4.45, and accelerate from 0.31.
+
+    Example, bad (-) and good (+):
+
+    ```diff sft.yaml
+      model_name_or_path: Qwen/Qwen2.5-7B
+      learning_rate: 2.0e-5
+      deepspeed:
+        train_micro_batch_size_per_gpu: auto
+    -   zero_optimization: {stage: 3, stage3_prefetch_bucket_size: auto}
+    +   zero_optimization: {stage: 3, stage3_prefetch_bucket_size: 11560550}
+    ```
+
+        preflight check sft.yaml --target none --set packages.transformers=4.44.2 --set packages.deepspeed=0.15.0
+
+    Sources:
+    - transformers 4.44 and 4.45, `integrations/deepspeed.py`; accelerate 0.30 and 0.31, `accelerator.py`.
+    - DeepSpeed 0.15, `runtime/zero/config.py` and `requirements.txt`, which asks for pydantic 2.
+    """
+    bucket = run.keys("deepspeed").document.find("zero_optimization.stage3_prefetch_bucket_size")
+    if bucket is None or bucket.value != "auto" or run.parallel.zero_stage.get(0) != 3:
+        return
+    is_trainer, packages = find_trainer(run) is not None, machine.packages
+    if not is_trainer and "accelerate" not in run.configs:
+        return
+    filler, mended = ("transformers", "4.45") if is_trainer else ("accelerate", "0.31")
+    if release(packages.get(filler).value or mended) >= release(mended):
+        return
+    if release(packages.get("deepspeed").value) >= (0, 15):
+        size = 0.9 * run.model.hidden.value * run.model.hidden.value
+        if not size.is_integer():
+            yield Finding(
+                f"{filler} {packages.get(filler)} makes this {size:.1f}, and DeepSpeed takes only a whole number",
+                at=[bucket.span, packages.get(filler), packages.get("deepspeed")],
+                help=f"set `stage3_prefetch_bucket_size` to {int(size)}, or install '{filler}>={mended}'",
+            )
 
 
 @rule("warning")

@@ -1,6 +1,6 @@
 """torchtune."""
 
-from preflight import Findings, Machine, Run, rule
+from preflight import Finding, Findings, Machine, Run, rule
 from preflight_rules.conflicts import Conflict, Setting, conflicts, off, on
 
 _TRAINING = (
@@ -38,6 +38,8 @@ _TRAINING = (
 def torchtune_training_conflict(run: Run, machine: Machine) -> Findings:
     """torchtune's recipes refuse these settings of the precision, of offloading or of validation.
 
+    Its test for bf16 asks for NCCL, so on Windows it refuses bf16 on any GPU.
+
     Example, bad (-) and good (+):
 
     ```diff full.yaml
@@ -55,6 +57,12 @@ def torchtune_training_conflict(run: Run, machine: Machine) -> Findings:
 
     Sources:
     - torchtune 0.7, `recipes/full_finetune_distributed.py` and `recipes/lora_finetune_single_device.py`.
-    - torchtune 0.7, `datasets/_alpaca.py` and its neighbours.
+    - torchtune 0.7, `datasets/_alpaca.py` and its neighbours; 0.1 to 0.7, `verify_bf16_support`.
     """
-    yield from conflicts(run.keys("torchtune"), _TRAINING, machine.packages.release("torchtune"))
+    keys = run.keys("torchtune")
+    yield from conflicts(keys, _TRAINING, machine.packages.release("torchtune"))
+    if machine.final and machine.os.get("") == "windows":
+        dtype = keys.get("dtype", str)
+        if dtype.get("") == "bf16" and keys.get("device", str).get("").startswith("cuda"):
+            message = "torchtune takes bf16 only with NCCL, which Windows lacks"
+            yield Finding(message, at=[dtype, machine.os], help=f"{dtype.set_to('fp32')}, or train under WSL")

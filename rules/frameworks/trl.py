@@ -2,10 +2,13 @@
 
 import re
 
-from preflight import Finding, Findings, Run, rule
+from preflight import Finding, Findings, Machine, Run, rule
 from preflight.core import values
+from preflight.core.fact import UnknownFactError
+from preflight.core.units import plural
 from preflight_rules.conflicts import Conflict, Setting, conflicts, off, on
-from preflight_rules.trainer_keys import lowered, trainer
+from preflight_rules.model.loading import is_stock_program
+from preflight_rules.trainer_keys import is_grpo, lowered, trainer
 
 _TRAINING = (
     Conflict(
@@ -48,6 +51,52 @@ def trainer_training_conflict(run: Run) -> Findings:
         micro = keys.get("per_device_train_batch_size", values.count)
         if micro.get(0) == 1:
             yield Finding("KTO needs more than one row in a forward pass", at=[micro], help=micro.set_to(4))
+
+
+@rule("error")
+def no_gpu_left_for_vllm(run: Run, machine: Machine) -> Findings:
+    """GRPO in TRL 0.14 and 0.15 gives vLLM the GPU after the last training process's, and raises where there is none.
+
+    0.15 shares the GPU of a machine that has only one. It is a warning for a script that may have its own trainer.
+
+    Example, bad (-) and good (+):
+
+    ```diff train.sh
+    - accelerate launch --num_processes 4 \\
+    + accelerate launch --num_processes 3 \\
+        -m trl.scripts.grpo --model_name_or_path Qwen/Qwen2.5-0.5B --learning_rate 1e-6 --use_vllm
+    ```
+
+        preflight check train.sh --target 4xH100 --set packages.trl=0.15.2
+
+    Sources:
+    - TRL 0.14 and 0.15, `trainer/grpo_trainer.py`.
+    """
+    keys, trl = run.keys("hf"), machine.packages.release("trl") or ()
+    generates, processes = keys.get("use_vllm", values.flag), run.parallel.processes
+    if not ((0, 14) <= trl < (0, 16) and generates.get(False) and is_grpo(run)):
+        return
+    if not machine.final:
+        raise UnknownFactError("machine.gpus")
+    device, cards = keys.get("vllm_device", lowered, "auto"), len(machine.gpus.value)
+    written = keys.document.find("vllm_device")  # as a fact, auto is unknown
+    if (written.value if written else device.value) == "auto":
+        if not cards or (cards == 1 and trl >= (0, 15)):
+            return
+        total = run.keys("accelerate").get("num_processes", values.count) if "accelerate" in run.configs else None
+        processes, nodes = (total, 1) if total is not None and total.known else (processes, run.parallel.nodes.get(1))
+        index = 1 if cards == 1 else processes.value * nodes
+    else:
+        index = int(match[1]) if (match := re.fullmatch(r"cuda:(\d{1,4})", device.value)) else -1
+    if index >= cards:
+        yield Finding(
+            f"vLLM is to run on cuda:{index}, and the job sees {plural(cards, 'GPU')}",
+            at=[generates, device, processes, machine.gpus],
+            help=device.set_to("cuda:0")
+            if cards == 1
+            else f"start {cards - 1} processes, and leave it cuda:{cards - 1}",
+            severity=None if is_stock_program(run) or not run.job.program.known else "warning",
+        )
 
 
 @rule("warning")

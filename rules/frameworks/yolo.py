@@ -2,9 +2,12 @@
 
 from preflight import Finding, Findings, Machine, Run, rule
 from preflight.core import values
+from preflight.core.lazy import regex
+from preflight_rules.software import cuda_cards, is_before
 from preflight_rules.trainer_keys import lowered
 
 _USUAL_RATE = 0.01
+_NAN_UNDER_AMP = regex(r"\b(16[356]0|T(400|550|600|1000|1200|2000)|K40M)\b")
 
 
 @rule("warning")
@@ -63,8 +66,8 @@ def yolo_adam_at_sgd_rate(run: Run) -> Findings:
 def yolo_batch_over_gpus(run: Run, machine: Machine) -> Findings:
     """YOLO's batch is the total over all GPUs. On several, it cannot be automatic, and may need even shares.
 
-    YOLOv5 refuses both. Ultralytics up to 8.3.200 refuses uneven shares, and takes 16 for an automatic batch. From
-    8.3.240 it refuses only an automatic batch. With its version unknown, either is a warning.
+    YOLOv5 refuses both. Ultralytics refuses an automatic batch from 8.2.29, and before that takes 16 for it. It refuses
+    uneven shares up to 8.3.200, and no longer from 8.3.210. With its version unknown, either is a warning.
 
     Example, bad (-) and good (+):
 
@@ -84,7 +87,7 @@ def yolo_batch_over_gpus(run: Run, machine: Machine) -> Findings:
     if not (batch.known and is_distributed and gpus.span and gpus.value > 1):
         return
     installed, is_v5 = machine.packages.release("ultralytics"), run.dialect == "yolov5"
-    is_new = not is_v5 and installed is not None and installed >= (8, 3, 240)
+    is_new = not is_v5 and installed is not None and installed >= (8, 3, 210)
     is_old = installed is not None and installed <= (8, 3, 200)
     if batch.value < 1:
         message = f"{batch.spelling} asks for an automatic batch, which does not work on {gpus} GPUs"
@@ -92,11 +95,40 @@ def yolo_batch_over_gpus(run: Run, machine: Machine) -> Findings:
             message,
             at=[batch, gpus],
             help=batch.set_to(8 * gpus.value),
-            severity=None if is_v5 or is_new else "warning",
+            severity=None if is_v5 or (installed or ()) >= (8, 2, 29) else "warning",
         )
     elif not is_new and batch.value % gpus.value:
         fitting = max(1, int(batch.value) // gpus.value) * gpus.value
         message = f"{int(batch.value)} images do not divide among {gpus} GPUs"
         yield Finding(
             message, at=[batch, gpus], help=batch.set_to(fitting), severity=None if is_v5 or is_old else "warning"
+        )
+
+
+@rule("warning")
+def yolo_amp_gives_nan(run: Run, machine: Machine) -> Findings:
+    """On GTX 16 cards and the small Quadro T cards, YOLO's mixed precision has given NaN losses and a mAP of zero.
+
+    It is on by default. Releases of Ultralytics after 8.3.40 switch it off on those cards themselves.
+
+    Example, bad (-) and good (+):
+
+    ```diff train.sh
+    - yolo detect train model=yolo11n.pt data=coco8.yaml
+    + yolo detect train model=yolo11n.pt data=coco8.yaml amp=False
+    ```
+
+        preflight check train.sh --target 'GTX 1660 6GB' --set packages.ultralytics=8.3.40
+
+    Sources:
+    - Ultralytics 8.3.40 and 8.3.44, `check_amp` in `utils/checks.py`.
+    """
+    amp = run.keys("ultralytics").get("amp", values.flag, True)
+    if not is_before(machine, "ultralytics", 8, 3, 41) or not amp.value:
+        return
+    if card := next((card for card in cuda_cards(run, machine) if _NAN_UNDER_AMP.search(card.name.upper())), None):
+        yield Finding(
+            f"mixed precision may give NaN on the {card.name}",
+            at=[amp, card.span, machine.packages.get("ultralytics")],
+            help=f"{amp.set_to(False)}, or upgrade ultralytics",
         )

@@ -4,6 +4,7 @@ from preflight import Fact, Finding, Findings, Machine, Run, rule
 from preflight.core import values
 from preflight.core.fix import Fix, SetValue
 from preflight_rules.model.loading import is_stock_program, loader_keys
+from preflight_rules.software import is_before
 
 # Stored as integers. FP8 and MXFP4 checkpoints can be dequantised for training.
 _PACKED = ("gptq", "awq", "aqlm")
@@ -103,10 +104,10 @@ def quantized_twice(run: Run) -> Findings:
 def quantized_cannot_be_sharded(run: Run, machine: Machine) -> Findings:
     """ZeRO-3 and FSDP cut up floating-point weights, and these are stored as integers.
 
-    That holds for GPTQ, AWQ, AQLM, HQQ, EETQ and 8-bit bitsandbytes. Only 4-bit bitsandbytes can be sharded.
-    LLaMA-Factory refuses the rest. With 8 bits and transformers 4.47 or later, FSDP 1 raises "Cannot flatten integer
-    dtype tensors". Otherwise it is a warning: the weights may load whole on each GPU.
-    Axolotl shards 8 bits under FSDP 2.
+    That holds for GPTQ, AWQ, AQLM, HQQ, EETQ and 8-bit bitsandbytes. Only 4-bit bitsandbytes can be sharded, from
+    transformers 4.39. LLaMA-Factory refuses the rest. With 8 bits and transformers 4.47 or later, FSDP 1 raises "Cannot
+    flatten integer dtype tensors". Otherwise it is a warning: the weights may load whole on each GPU. Axolotl
+    shards 8 bits under FSDP 2.
 
     Example, bad (-) and good (+):
 
@@ -123,6 +124,7 @@ def quantized_cannot_be_sharded(run: Run, machine: Machine) -> Findings:
     Sources:
     - LLaMA-Factory, `model/model_utils/quantization.py`.
     - https://github.com/axolotl-ai-cloud/axolotl/issues/2250
+    - https://github.com/axolotl-ai-cloud/axolotl/issues/1240; transformers 4.38 and 4.39, `modeling_utils.py`.
     """
     keys, model, parallel = loader_keys(run), run.model, run.parallel
     is_zero = parallel.zero_stage.get(0) == 3
@@ -136,6 +138,17 @@ def quantized_cannot_be_sharded(run: Run, machine: Machine) -> Findings:
         cause, form = method, method.value
     elif _is_quantized_on_loading(run) and model.quantized_bits.value == 8:
         cause, form = model.quantized_bits, "8-bit"
+    elif is_zero and _is_quantized_on_loading(run) and is_before(machine, "transformers", 4, 39):
+        transformers = machine.packages.get("transformers")
+        # accelerate's `zero3_init_flag`, or a script, can keep the loading out of ZeRO's hands.
+        loads_sharded = is_stock_program(run) and keys.document.has("deepspeed")
+        yield Finding(
+            f"transformers {transformers} cannot load 4-bit weights under ZeRO-3",
+            at=[model.quantized_bits, parallel.zero_stage, transformers],
+            help=f"{parallel.zero_stage.set_to(2)}, or install 'transformers>=4.39'",
+            severity=None if loads_sharded else "warning",
+        )
+        return
     else:
         return
     sharder = parallel.zero_stage if is_zero else parallel.fsdp

@@ -5,12 +5,22 @@ import re
 from preflight import Fact, Finding, Findings, Machine, Run, rule
 from preflight.core import values
 from preflight.core.fix import Fix, SetValue
+from preflight.core.lazy import regex
 from preflight.core.run import ON_THE_TRAINER
 from preflight_rules.model.loading import is_stock_program
 from preflight_rules.parallel.sharding import is_distributed, is_given
-from preflight_rules.trainer_keys import glance
+from preflight_rules.software import is_before
+from preflight_rules.trainer_keys import glance, is_grpo
 
 _OWN_WAYS = ("use_unsloth", "use_unsloth_gc", "ddp_static_graph", "activation_offloading")
+_TRL_SCRIPTS = regex(r"(.*/)?(trl|examples)/scripts/(sft|dpo|grpo|kto)\.py")
+
+
+def _runs_trl(run: Run) -> bool:
+    """Its command, or one of the scripts of its repository, which take `use_peft`."""
+    if is_stock_program(run):
+        return True
+    return run.keys(run.dialect).document.has("use_peft") and bool(_TRL_SCRIPTS.fullmatch(run.job.program.get("")))
 
 
 def _reentrant(run: Run, machine: Machine) -> Fact[bool]:
@@ -29,8 +39,9 @@ def _reentrant(run: Run, machine: Machine) -> Fact[bool]:
     if run.dialect == "axolotl":
         is_overruled = re.search(r"gemma-?4", run.model.name.get("").lower())
         usual = not (is_overruled or keys.get("rl unfrozen_parameters").get(None))
-    else:  # TRL has switched it off for some time, and transformers since 5
-        usual = (machine.packages.release("transformers") or (5,)) < (5,) and not is_stock_program(run)
+    else:  # TRL switches it off from 0.27, and transformers from 5
+        is_off_in_trl = _runs_trl(run) and not is_before(machine, "trl", 0, 27)
+        usual = is_before(machine, "transformers", 5) and not is_off_in_trl
     return keys.get("gradient_checkpointing_kwargs.use_reentrant", values.flag, usual)
 
 
@@ -77,7 +88,8 @@ def reentrant_checkpointing_with_ddp(run: Run, machine: Machine) -> Findings:
     """DDP's search for unused parameters misses those under re-entrant checkpointing, so backward raises.
 
     The message is "Expected to mark a variable ready only once". The Trainer switches the search on by itself for a
-    PEFT model; a script may switch it off in code, so that case is a warning.
+    PEFT model; a script may switch it off in code, so that case is a warning. Checkpointing is re-entrant by default
+    before transformers 5, and in TRL before 0.27.
 
     Example, bad (-) and good (+):
 
@@ -92,7 +104,7 @@ def reentrant_checkpointing_with_ddp(run: Run, machine: Machine) -> Findings:
 
     Sources:
     - https://github.com/pytorch/pytorch/issues/24005 and https://github.com/huggingface/peft/issues/313
-    - transformers, `trainer.py`: the default of `find_unused_parameters`.
+    - transformers, `trainer.py`: the default of `find_unused_parameters`; TRL 0.27, `trainer/sft_config.py`.
     """
     keys, parallel, checkpointing = run.keys(*ON_THE_TRAINER), run.parallel, run.memory.checkpointing
     if not (checkpointing.firm and checkpointing.value and is_distributed(run)):
@@ -110,15 +122,16 @@ def reentrant_checkpointing_with_ddp(run: Run, machine: Machine) -> Findings:
             "DDP searches for unused parameters while checkpointing is re-entrant",
             at=[searches, reentrant, checkpointing],
             help=f"{searches.set_to(False)}, or {reentrant.set_to(False)}",
-            severity=None if searches.span or is_stock_program(run) else "warning",
+            severity=None if searches.span or _runs_trl(run) else "warning",
         )
 
 
 @rule("error")
-def reentrant_checkpointing_with_frozen_layers(run: Run) -> Findings:
+def reentrant_checkpointing_with_frozen_layers(run: Run, machine: Machine) -> Findings:
     """Re-entrant checkpointing gives a layer no gradients when its input needs none, as after frozen embeddings.
 
-    Axolotl refuses it beside `unfrozen_parameters`.
+    Axolotl refuses it beside `unfrozen_parameters`. GRPO in TRL 0.14 and 0.15 leaves LoRA's inputs frozen, so its first
+    backward pass raises "element 0 of tensors does not require grad".
 
     Example, bad (-) and good (+):
 
@@ -137,7 +150,11 @@ def reentrant_checkpointing_with_frozen_layers(run: Run) -> Findings:
 
     Sources:
     - Axolotl, `utils/schemas/validation.py`: `check_use_reentrant_mismatch`.
+    - TRL 0.14 to 0.16, `trainer/grpo_trainer.py`.
     """
+    if run.dialect == "hf":
+        yield from _early_grpo(run, machine)
+        return
     keys = run.keys("axolotl")
     unfrozen = keys.get("unfrozen_parameters", bool)
     reentrant = keys.get("gradient_checkpointing_kwargs.use_reentrant", values.flag)
@@ -147,4 +164,21 @@ def reentrant_checkpointing_with_frozen_layers(run: Run) -> Findings:
             at=[reentrant, unfrozen],
             help=reentrant.set_to(False),
             fix=Fix(SetValue(reentrant, False), safe=True),
+        )
+
+
+def _early_grpo(run: Run, machine: Machine) -> Findings:
+    keys, checkpointing, program = run.keys("hf"), run.memory.checkpointing, run.job.program
+    if not ((0, 14) <= (machine.packages.release("trl") or ()) < (0, 16) and is_grpo(run)):
+        return
+    adapts = keys.get("use_peft", values.flag)
+    if not (adapts.get(False) and checkpointing.get(False)) or keys.document.has("lora_modules_to_save"):
+        return
+    if (reentrant := _reentrant(run, machine)).get(False):
+        trl = machine.packages.get("trl")
+        yield Finding(
+            f"in GRPO of trl {trl}, re-entrant checkpointing gives LoRA no gradients",
+            at=[reentrant, checkpointing, adapts, trl],
+            help=f"{reentrant.set_to(False)}, or install 'trl>=0.16'",
+            severity=None if _runs_trl(run) or not program.known else "warning",
         )

@@ -116,8 +116,11 @@ def offload_ignored(run: Run) -> Findings:
             for spellings in (f"zero_optimization.{block}.device deepspeed_config.{block}_device", f"{block}.device")
         )
         if outside.get(False) and not inside.get(False):
+            section = keys.document.find(block)
             yield Finding(
-                f"`{block}` is outside `zero_optimization`", at=[outside], help="move it into `zero_optimization`"
+                f"`{block}` is outside `zero_optimization`",
+                at=[section.key_span if section else None, outside],
+                help="move it into `zero_optimization`",
             )
         elif inside.get(False) and stage.get(least) < least:
             yield Finding(

@@ -93,6 +93,10 @@ def package_missing(run: Run, machine: Machine) -> Findings:
         raise UnknownFactError(unknown.name)
 
 
+def _loads_any_pickle(run: Run) -> bool:
+    return (run.env.get("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD").get("") or "").lower() in ("1", "y", "yes", "true")
+
+
 def _needs(run: Run) -> dict[str, bool]:
     """What the run does, in the words of package_conflicts.csv, each with whether that is certain."""
     used = {use.feature: use.certain for use in uses(run)}
@@ -105,8 +109,9 @@ def _needs(run: Run) -> dict[str, bool]:
     }.items():
         if found := [used[feature] for feature in features if feature in used]:
             needs[word] = any(found)
-    if run.checkpoint.resume.firm and run.checkpoint.resume.value:
-        needs["resume"] = DEEPSPEED not in used
+    if run.checkpoint.resume.firm and run.checkpoint.resume.value and not _loads_any_pickle(run):
+        # A checkpoint of weights alone has no state of the random generators to refuse.
+        needs["resume"] = any(each.use == "resumed" and each.optimizer for each in run.checkpoints)
     return needs
 
 

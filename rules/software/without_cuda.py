@@ -9,6 +9,7 @@ from preflight_rules.software.cards import half_precision, way_round
 from preflight_rules.software.features import BNB_OPTIMIZER, DEEPSPEED, FLASH, QUANTIZED, TF32, Use, uses, written
 
 _PLACES = {"mps": "a Mac's GPU", "cpu": "the CPU"}
+_MPS_DROPPED, _MPS_AGAIN = (0, 30), (1, 11)  # releases of accelerate
 _CHECKS_ARGUMENTS = ("hf", "llamafactory")  # axolotl adapts its precision to the device first
 
 
@@ -84,7 +85,9 @@ def precision_not_on_device(run: Run, machine: Machine) -> Findings:
     """A Mac's GPU has no float64, and takes 16-bit training only from certain releases; the Trainer checks a CPU too.
 
     On MPS, bf16 needs macOS 14. Autocast needs torch 2.5 for fp16 and 2.6 for bf16; before that accelerate raises, and
-    plain PyTorch raises or stays in fp32. Without a GPU, the Trainer refuses bf16 unless `use_cpu` is set.
+    plain PyTorch raises or stays in fp32. accelerate 0.30 to 1.10 refuses fp16 there on any torch, and refuses or drops
+    bf16. Later releases need torch 2.8 for fp16's scaler. Without a GPU, the Trainer refuses bf16 unless `use_cpu` is
+    set.
 
     Example, bad (-) and good (+):
 
@@ -98,7 +101,7 @@ def precision_not_on_device(run: Run, machine: Machine) -> Findings:
         preflight check train.toml --target 'M4 Max 64GB'
 
     Sources:
-    - PyTorch, `torch/amp/autocast_mode.py`; accelerate, `accelerator.py`.
+    - PyTorch, `torch/amp/autocast_mode.py`; accelerate, `accelerator.py` and `utils/modeling.py`.
     - transformers, `training_args.py`, and `is_torch_bf16_gpu_available` in `utils/import_utils.py`.
     """
     double = written(
@@ -118,7 +121,10 @@ def precision_not_on_device(run: Run, machine: Machine) -> Findings:
     is_mixed = half is run.precision.compute and not (
         run.precision.weights.firm and run.precision.weights.value != "fp32"
     )
-    least = 6 if half.value == "bf16" else 5
+    accelerate = machine.packages.release("accelerate")
+    is_accelerated = (is_checked or run.job.launcher.get("") == "accelerate") and "deepspeed" not in run.configs
+    has_scaler = is_accelerated and (accelerate is None or accelerate >= _MPS_AGAIN)
+    least = 6 if half.value == "bf16" else 8 if has_scaler else 5
     if device == "cpu":
         if is_checked and half is run.precision.compute and half.value == "bf16" and not run.hardware.device.span:
             yield Finding(
@@ -134,13 +140,23 @@ def precision_not_on_device(run: Run, machine: Machine) -> Findings:
             help=f"{advice}, or upgrade macOS",
             severity=None if run.dialect != "axolotl" else "warning",
         )
+    elif is_mixed and is_accelerated and accelerate and _MPS_DROPPED <= accelerate < _MPS_AGAIN:
+        version = machine.packages.get("accelerate")
+        # It refuses bf16 only as an argument, which the Trainer passes from 5, and otherwise trains in fp32.
+        is_refused = half.value == "fp16" or (machine.packages.release("transformers") or (0,)) >= (5,)
+        yield Finding(
+            f"accelerate {version} has no mixed precision in {half} on MPS",
+            at=[half, version, *where],
+            help=f"{advice}, or install 'accelerate>=1.11' and 'torch>=2.8'",
+            severity=None if is_checked and is_refused else "warning",
+        )
     elif is_mixed and is_before(machine, "torch", 2, least):
-        torch = machine.packages.get("torch")
+        torch, is_certain = machine.packages.get("torch"), accelerate is not None or least < 8
         yield Finding(
             f"mixed precision in {half} on MPS needs torch 2.{least}, and the job has {torch}",
             at=[half, torch, *where],
             help=f"{advice}, or upgrade torch",
-            severity=None if is_checked else "warning",
+            severity=None if is_checked and (is_certain or is_before(machine, "torch", 2, 5)) else "warning",
         )
 
 
