@@ -18,7 +18,7 @@ from preflight.core import units
 from preflight.core.rule import Rule
 from preflight.core.sheet import SLOTS
 from preflight.engine.registry import load_rules
-from preflight.engine.settings_file import SettingsFile
+from preflight.engine.settings_schema import SettingsFile
 from preflight.machine.read_file import MachineFile
 from preflight.report.rule_list import by_family
 

@@ -1,38 +1,49 @@
-"""Reads a settings file. Imported only when there is one, since pydantic is slow to load."""
+"""Reads a settings file."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field
-
 from preflight.core.document import Node
 from preflight.core.errors import PreflightError
-from preflight.core.finding import Severity
+from preflight.core.finding import SEVERITIES, Severity
 from preflight.engine.given_facts import check_fact_name, given_fact
 from preflight.engine.registry import Rules, expand, load_rules
 from preflight.engine.settings import Project, Settings
-from preflight.sources.validate import Schema, as_meant, load_own, validate
+from preflight.sources.load import load_own
+
+Tests = dict[str, Callable[[Any], bool]]
 
 
-class Table(Schema):
-    target: str | None = None
-    strict: bool | None = None
-    select: list[str] | None = None
-    ignore: list[str] = Field(default_factory=list)
-    severity: dict[str, Severity] = Field(default_factory=dict)
-    facts: dict[str, Any] = Field(default_factory=dict)
-    keys: dict[str, Any] = Field(default_factory=dict)
+def _is_texts(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, str) for item in value)
 
 
-class Override(Table):
-    paths: list[str]
+def _passes(table: Any, tests: Tests) -> bool:
+    return isinstance(table, dict) and all(key in tests and tests[key](value) for key, value in table.items())
 
 
-class SettingsFile(Table):
-    plugins: list[str] = Field(default_factory=list)
-    overrides: list[Override] = Field(default_factory=list)
+def _is_overrides(value: Any) -> bool:
+    return isinstance(value, list) and all(_passes(each, _OVERRIDE) and "paths" in each for each in value)
+
+
+# Values that the schema takes as they are. A file of only these is spared pydantic, which would double a check's time.
+_TABLE: Tests = {
+    "target": lambda value: isinstance(value, str),
+    "strict": lambda value: isinstance(value, bool),
+    "select": _is_texts,
+    "ignore": _is_texts,
+    "severity": lambda value: isinstance(value, dict) and all(each in SEVERITIES for each in value.values()),
+    "facts": lambda value: isinstance(value, dict),
+    "keys": lambda value: isinstance(value, dict),
+}
+_OVERRIDE: Tests = _TABLE | {"paths": _is_texts}
+_FILE: Tests = _TABLE | {"plugins": _is_texts, "overrides": _is_overrides}
+
+
+def is_plainly_valid(root: Node) -> bool:
+    return _passes(root.plain(), _FILE)
 
 
 def read_project(path: Path) -> Project:
@@ -40,16 +51,17 @@ def read_project(path: Path) -> Project:
     root = document.find("tool.preflight") or document.root
     if path.name == "pyproject.toml" and root is document.root:
         raise PreflightError(f"{document.source.name}: it has no [tool.preflight] table")
-    root = as_meant(SettingsFile, root)
-    stated = validate(SettingsFile, root)
+    if not is_plainly_valid(root):
+        from preflight.engine.settings_schema import validated
+
+        root = validated(root)
     folder = path.parent
-    rules = load_rules([folder / plugin for plugin in stated.plugins])
-    pairs = zip(stated.overrides, _items(root, "overrides"), strict=True)
-    overrides = tuple((table.paths, _settings(table, node, rules)) for table, node in pairs)
-    return Project(folder, rules, _settings(stated, root, rules), overrides)
+    rules = load_rules([folder / plugin.value for plugin in _items(root, "plugins")])
+    overrides = tuple((node.children["paths"].plain(), _settings(node, rules)) for node in _items(root, "overrides"))
+    return Project(folder, rules, _settings(root, rules), overrides)
 
 
-def _settings(table: Table, node: Node, rules: Rules) -> Settings:
+def _settings(node: Node, rules: Rules) -> Settings:
     def selected(key: str) -> frozenset[str]:
         names: set[str] = set()
         for item in _items(node, key):
@@ -70,8 +82,9 @@ def _settings(table: Table, node: Node, rules: Rules) -> Settings:
         with _blaming(item):
             check_fact_name(str(item.value))
             keys[key] = item.value
-    select = None if table.select is None else selected("select")
-    return Settings(table.target, table.strict, select, selected("ignore"), severity, facts, keys)
+    select = selected("select") if "select" in node.children else None
+    target, strict = (node.children[key].value if key in node.children else None for key in ("target", "strict"))
+    return Settings(target, strict, select, selected("ignore"), severity, facts, keys)
 
 
 def _items(node: Node, key: str) -> list[Node]:

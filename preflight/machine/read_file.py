@@ -15,7 +15,8 @@ from preflight.core.records import replace
 from preflight.core.span import Span
 from preflight.core.units import parse_size
 from preflight.machine.target import declared_gpu
-from preflight.sources.validate import Schema, load_own, validate
+from preflight.sources.load import load_own
+from preflight.sources.validate import Schema, validate
 
 Size = Annotated[int, BeforeValidator(parse_size)]
 Room = Annotated[int, BeforeValidator(parse_size), Field(gt=0)]

@@ -82,6 +82,14 @@ def load_required(path: str | Path, format: str | None = None, variables: Mappin
         raise PreflightError(f"{path}: {error}") from None
 
 
+def load_own(path: str | Path, format: str = "toml") -> Document:
+    """A file that users write for preflight itself, which must parse."""
+    document = load_required(path, format)
+    for problem in document.problems:
+        raise PreflightError(f"{problem.span}: {problem.message}")
+    return document
+
+
 def parse(source: Source, format: str, variables: Mapping[str, str] | None = None) -> Document:
     """A syntax error gives an empty document that holds the problem."""
     if format == "env":

@@ -1,16 +1,14 @@
 """Validates the files that users write for preflight itself, and says where they are wrong."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from preflight.core.document import Document, Node
+from preflight.core.document import Node
 from preflight.core.errors import PreflightError, did_you_mean
 from preflight.core.records import replace
 from preflight.core.tree import put
-from preflight.sources.load import load_required
 
 
 class Schema(BaseModel):
@@ -24,13 +22,6 @@ _MEANINGS: dict[str, Callable[[str], object]] = {
     "bool_type": lambda text: {"true": True, "false": False}.get(text, text),
     "literal_error": str,
 }
-
-
-def load_own(path: str | Path, format: str = "toml") -> Document:
-    document = load_required(path, format)
-    for problem in document.problems:
-        raise PreflightError(f"{problem.span}: {problem.message}")
-    return document
 
 
 def as_meant(schema: type[Schema], node: Node) -> Node:
