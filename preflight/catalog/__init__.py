@@ -2,12 +2,17 @@
 
 import csv
 import os
-from collections.abc import Iterable
 from functools import lru_cache
 
 
+def read_cells(name: str) -> list[list[str]]:
+    """The heads first."""
+    return list(csv.reader(_text(name).splitlines()))
+
+
 def read_table(name: str) -> list[dict[str, str]]:
-    return _rows(_text(name).splitlines())
+    heads, *rows = read_cells(name)
+    return [dict(zip(heads, row, strict=True)) for row in rows]
 
 
 def find_row(name: str, first_cell: str) -> dict[str, str] | None:
@@ -15,15 +20,10 @@ def find_row(name: str, first_cell: str) -> dict[str, str] | None:
     text = _text(name)
     if "," in first_cell or not (start := text.find(f"\n{first_cell},") + 1):
         return None
-    return _rows(text[at : text.index("\n", at)] for at in (0, start))[0]
+    return dict(zip(*csv.reader(text[at : text.index("\n", at)] for at in (0, start)), strict=True))
 
 
 @lru_cache(maxsize=4)
 def _text(name: str) -> str:
     with open(os.path.join(os.path.dirname(__file__), name), encoding="utf-8") as file:
         return file.read()
-
-
-def _rows(lines: Iterable[str]) -> list[dict[str, str]]:
-    heads, *rows = csv.reader(lines)
-    return [dict(zip(heads, row, strict=True)) for row in rows]

@@ -139,7 +139,7 @@ def _listed() -> list[tuple[str, dict[str, str]]]:
 
 
 def _has_initial(name: str, initial: str) -> bool:
-    return any(part.removeprefix("meta-").startswith(initial) for part in name.lower().split("/"))
+    return f"/{initial}" in f"/{name}".lower().replace("/meta-", "/")
 
 
 @lru_cache(maxsize=64)

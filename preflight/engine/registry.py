@@ -57,6 +57,11 @@ def load_rules(plugins: Sequence[Path] = ()) -> Rules:
     return Rules(beside)
 
 
+def load_usual_rules() -> None:
+    """Those that every check will ask for."""
+    _built_in(frozenset())
+
+
 def expand(selector: str, rules: Mapping[str, Rule]) -> set[str]:
     """The rules that a rule's or a family's name stands for. Raises ValueError for any other name."""
     names = {rule.name for rule in rules.values() if selector in (rule.name, rule.family)}

@@ -15,7 +15,7 @@ from preflight.core.records import dataclass, replace
 from preflight.core.rule import Rule
 from preflight.core.secrets import note_environment
 from preflight.engine.given_facts import PACKAGE, given_fact
-from preflight.engine.registry import expand, load_rules
+from preflight.engine.registry import expand, load_rules, load_usual_rules
 from preflight.engine.settings import Project, Settings, find_settings_file
 from preflight.machine.target import find_target
 from preflight.sources.load import load_required
@@ -110,7 +110,7 @@ class Workspace:
         from preflight.machine.packages import read_packages
 
         if python not in self._packages:
-            self._packages[python] = read_packages(python, self.environ)
+            self._packages[python] = read_packages(python, self.environ, meanwhile=load_usual_rules)
         return self._packages[python]
 
     def with_packages(self, machine: Machine, python: str | None, settings: Settings, *, final: bool) -> Machine:

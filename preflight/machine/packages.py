@@ -5,7 +5,7 @@ import re
 import shlex
 import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from preflight.core.errors import PreflightError
@@ -59,9 +59,12 @@ def python_of(program: str, environ: Mapping[str, str]) -> str | None:
     return named and shutil.which(named, path=environ.get("PATH"))
 
 
-def read_packages(python: str, environ: Mapping[str, str]) -> Packages:
-    """Versions come from the names of metadata folders, so no package is imported."""
-    folders = _own_path() if _is_ours(python, environ) else _import_path(python, environ)
+def read_packages(python: str, environ: Mapping[str, str], meanwhile: Callable[[], object] = tuple) -> Packages:
+    """Versions come from the names of metadata folders, so no package is imported.
+
+    `meanwhile` is work to do while another interpreter starts.
+    """
+    folders = _own_path() if _is_ours(python, environ) else _import_path(python, environ, meanwhile)
     versions: dict[str, str] = {}
     for folder in reversed(folders):  # the first on the path wins
         versions |= _versions_in(Path(folder))
@@ -84,21 +87,23 @@ def _own_path() -> list[str]:
     return sys.path if getattr(sys.flags, "safe_path", False) else sys.path[1:]  # the first is our script's folder
 
 
-def _import_path(python: str, environ: Mapping[str, str]) -> list[str]:
-    import subprocess
+def _import_path(python: str, environ: Mapping[str, str], meanwhile: Callable[[], object]) -> list[str]:
+    from subprocess import DEVNULL, PIPE, Popen, TimeoutExpired
 
     try:
-        answer = subprocess.run(
-            [python, "-c", _PRINT_PATH],
-            env=dict(environ),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=_PATIENCE_SECONDS,
-            check=True,
-        )
-    except (OSError, subprocess.SubprocessError):
+        child = Popen([python, "-c", _PRINT_PATH], env=dict(environ), stdin=DEVNULL, stdout=PIPE, stderr=DEVNULL)
+    except OSError:
         return []
-    return [line.removeprefix(_MARK) for line in os.fsdecode(answer.stdout).splitlines() if line.startswith(_MARK)]
+    with child:
+        try:
+            meanwhile()
+            answer = child.communicate(timeout=_PATIENCE_SECONDS)[0]
+        except TimeoutExpired:
+            return []
+        finally:
+            child.kill()
+    lines = os.fsdecode(answer).splitlines() if child.returncode == 0 else []
+    return [line.removeprefix(_MARK) for line in lines if line.startswith(_MARK)]
 
 
 def _python_in(prefix: str) -> str | None:

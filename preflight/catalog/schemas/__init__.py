@@ -13,7 +13,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from functools import cache, cached_property, lru_cache
 
-from preflight.catalog import read_table
+from preflight.catalog import read_cells, read_table
 from preflight.core.machine import release
 from preflight.core.records import dataclass
 
@@ -39,19 +39,19 @@ class Table:
 
 @cache
 def table(package: str) -> Table:
-    first, *lines = read_table(f"schemas/{package}.csv")
-    releases = tuple(first["takes"].split())
+    _, (_, _, listed, _, _), *lines = read_cells(f"schemas/{package}.csv")
+    releases = tuple(listed.split())
     place = {version: index for index, version in enumerate(releases)}
+
+    @cache  # most keys are alike in all of these
+    def row(scopes: str, takes: str, first: str, last: str) -> Row:
+        held = range(place.get(first, 0), place.get(last, len(releases) - 1) + 1)
+        return Row(frozenset(scopes.split()), frozenset(takes.split()), held)
+
     rows = defaultdict(list)
-    for line in lines:
-        held = range(place.get(line["first"], 0), place.get(line["last"], len(releases) - 1) + 1)
-        rows[line["key"]].append(Row(_words(line["scopes"]), _words(line["takes"]), held))
+    for key, scopes, takes, first, last in lines:
+        rows[key].append(row(scopes, takes, first, last))
     return Table(releases, dict(rows))
-
-
-@cache
-def _words(cell: str) -> frozenset[str]:
-    return frozenset(cell.split())
 
 
 @dataclass(frozen=True)
