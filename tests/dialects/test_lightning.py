@@ -1,6 +1,11 @@
+import json
+
 import pytest
 
 from helpers import facts, severities, shown, write
+from preflight.core.tree import merged
+from preflight.dialects.lightning import layout
+from preflight.sources.load import load
 
 PROJECT = """
 model:
@@ -130,3 +135,12 @@ def test_the_sizes_of_a_head_on_a_convolutional_model_are_no_transformers():
     file = config("max_epochs: 9", "model: {model: resnet50, layers: 3, hidden_dim: 2048, lr: 0.12}")
     assert "model.params" not in facts(file)
     assert severities(file) == {}
+
+
+@pytest.mark.parametrize("form", ["token{}.", "model.layers.{}"])
+def test_many_dotted_keys_are_nested_without_merging_each(form, monkeypatch):
+    keys = {form.format(number): number for number in range(2000)} | {"trainer": {"a": 1}, "trainer.b.c": 2}
+    merges = []
+    monkeypatch.setattr(layout, "merged", lambda *pair: merges.append(pair) or merged(*pair))
+    root = layout.as_parsed(load(write("vocab.json", json.dumps(keys))).root)
+    assert (root.at("trainer").plain(), len(merges)) == ({"a": 1, "b": {"c": 2}}, 1)

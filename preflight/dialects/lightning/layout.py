@@ -1,6 +1,10 @@
 """The several ways in which jsonargparse lets one setting be written, brought to one."""
 
-from preflight.core.document import Node
+from collections.abc import Iterable
+from functools import reduce
+from itertools import groupby
+
+from preflight.core.document import KeyPath, Node
 from preflight.core.records import replace
 from preflight.core.tree import merged, put
 from preflight.dialects.reader import Reader
@@ -36,10 +40,23 @@ def _nested(node: Node) -> Node:
         return node
     if not any("." in key for key in node.children):
         return replace(node, value={key: _nested(child) for key, child in node.children.items()})
-    result = replace(node, value={})
-    for key, child in node.children.items():
-        result = merged(result, put(replace(node, value={}), tuple(key.split(".", 8)), _nested(child)))
-    return result
+    return _gathered(node, [(tuple(key.split(".", 8)), _nested(child)) for key, child in node.children.items()])
+
+
+def _gathered(section: Node, entries: Iterable[tuple[KeyPath, Node]]) -> Node:
+    """Each level is built once, since a vocabulary or an index of weights has tens of thousands of dotted keys."""
+    by_name: dict[str, list[tuple[KeyPath, Node]]] = {}
+    for path, node in entries:
+        by_name.setdefault(path[0], []).append((path[1:], node))
+    children = {}
+    for name, group in by_name.items():
+        layers: list[Node] = []
+        for is_deeper, stretch in groupby(group, key=lambda entry: bool(entry[0])):
+            same = list(stretch)
+            first = same[0][1]
+            layers += [_gathered(Node({}, first.span, first.key_span), same)] if is_deeper else [first]
+        children[name] = reduce(merged, layers)
+    return replace(section, value=children)
 
 
 def _with_init_args(node: Node) -> Node:
