@@ -8,6 +8,7 @@ from preflight.core.memory import Capacity, MemoryEstimate
 from preflight.core.span import Span
 from preflight.core.units import show_size
 from preflight.estimate.capacity import capacity
+from preflight_rules.trainer_keys import glance
 
 _MOST_ADVISED = 3
 
@@ -39,7 +40,7 @@ def _room(room: Capacity, size: int) -> str:
     return f"{show_size(size)} is free on the {room.name}{others}"
 
 
-def _advice(estimate: MemoryEstimate, room: Capacity) -> str:
+def _advice(run: Run, estimate: MemoryEstimate, room: Capacity) -> str:
     fits_alone = room.held_by_others and estimate.device < room.free + room.held_by_others
     if fits_alone and room.free < estimate.device and room.device == "cuda":
         wait = "wait for the other process to end, or pick a free GPU with CUDA_VISIBLE_DEVICES"
@@ -48,7 +49,8 @@ def _advice(estimate: MemoryEstimate, room: Capacity) -> str:
         return remedy_advice(estimate)
     if estimate.gpus_that_fit:
         return f"no change of settings makes it fit here; it would as it is on the {estimate.gpus_that_fit[0]}"
-    return "no smaller batch fits: use LoRA, an optimizer with less state, more GPUs with sharding, or a larger device"
+    lora = "LoRA, " if glance(run.lora.rank, 1) is None else ""
+    return f"no smaller batch fits: use {lora}an optimizer with less state, more GPUs with sharding, or a larger device"
 
 
 @rule("error")
@@ -82,7 +84,7 @@ def out_of_memory(run: Run, machine: Machine) -> Findings:
         yield Finding(
             f"the run needs about {show_size(estimate.device)} and at least {show_size(estimate.low)}, but {has}",
             at=_causes(run, estimate, room),
-            help=_advice(estimate, room),
+            help=_advice(run, estimate, room),
         )
 
 
@@ -123,6 +125,6 @@ def memory_tight(run: Run, machine: Machine) -> Findings:
         yield Finding(
             f"the run needs about {show_size(estimate.device)}{most}, and {_room(room, room.free)}",
             at=_causes(run, estimate, room),
-            help=_advice(estimate, room)
+            help=_advice(run, estimate, room)
             + ("; if the launcher shards it already, say so with --set parallel.sharding=full" if unsharded else ""),
         )

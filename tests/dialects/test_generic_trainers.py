@@ -109,7 +109,7 @@ def test_flags(arguments, expected):
         ("lr: !env LR\nhead: {lr: 0.1}\nbatch_size: 8", {"optim.lr": UNKNOWN}),
         ("lr: 0.001\nother: {enabled: false, lr: 0.1}\nbatch_size: 8", {"optim.lr": 0.001}),
         ("job: {vars: {n: 64}, lr: 0.001, seq_len: '${vars.n}'}", {"data.seq_len": 64}),
-        ("jobs: [{net: {type: lora}, train: {lr: 0.001, steps: 9}}]", {"optim.lr": 0.001, "lora.rank": UNKNOWN}),
+        ("jobs: [{net: {type: lora}, train: {lr: 0.001, steps: 9}}]", {"optim.lr": 0.001, "lora.rank": 16}),
         ("lr: 0.001\nepochs: 9\nquantization: {block_size: 64}", {"data.seq_len": UNKNOWN}),
         ("lr: 0.001\ncheckpoint: {keep: -1}", {"checkpoint.keep": None}),
         ("pipe_parallel_size: 1\nlr: 0.1\nintermediate_size: 32768\nmlp_multiple_of: 256", {"model.ffn": UNKNOWN}),

@@ -47,6 +47,9 @@ def _batch(search: Search) -> None:
     batch = run.batch
     if not search.has(SIGNS_OF_RL):  # there, it is how often a target network is updated
         run.sheet.fill("batch.accumulation", search.find("update_freq", values.count, f"{OPTIMIZER}|{TRAINING}|"))
+        # Beside another batch, or in reinforcement learning, it is a part of one.
+        if not any(rows.known or rows.span for rows in (batch.micro, batch.size, batch.total)):
+            run.sheet.fill("batch.size", search.find(r"(train_)?mini_?batch_?size", values.count))
     unit = search.find(r"batch_(size_)?(type|unit)|batching", values.text)
     if re.search(r"token|frame|dynamic|sec|numel|length", unit.get("").lower()):
         for name in ("batch.micro", "batch.size", "batch.total"):
@@ -83,8 +86,13 @@ def _shapes(search: Search) -> None:
         restate(run.batch.token_budget, run.batch.token_budget.get(None) is not None),
     )
     variety = next((sign for sign in signs_of_variety if sign.get(False)), None)
+    flattened = search.find(r"padding_free|(use_)?(remove_padding|rmpad)", values.flag)
     if packing.get(False):
         data.varying = data.padded = restate(packing, False)
+    elif flattened.get(False):
+        data.varying, data.padded = flattened, restate(flattened, False)
+        why = f"{flattened.spelling} takes flash attention's kernel for rows of any length"
+        run.sheet.fill("attention.backend", restate(flattened, "flash").assumed(why))
     elif fixed:
         data.varying, data.padded = restate(padding, False), restate(padding, True)
     elif variety is not None:

@@ -5,15 +5,59 @@ import re
 from preflight.catalog.models import find_family, find_model
 from preflight.core import values
 from preflight.core.fact import Fact, derive, restate
-from preflight.dialects.generic.keys import MODEL, TRAINING, switched_on
-from preflight.dialects.generic.leaves import Search
+from preflight.core.sheet import SLOTS
+from preflight.dialects.generic.keys import DATA, MODEL, TRAINING, switched_on
+from preflight.dialects.generic.leaves import Leaf, Search
 
 _LARGEST_MODEL_RATIO = 64
+_USUAL_RANK = 16
+_OF_A_STAGE = ("optim.lr", "batch.accumulation", "schedule.epochs")
+# Shared experts, dense layers among the sparse ones and the like, which the count of parameters leaves out.
+_OTHER_EXPERT_SHAPES = (
+    r".*shared_expert.*|moe_(layer_freq|freq|every.*|latent_size)|expert_interval|decoder_sparse_step"
+    r"|first_k_dense.*|(n|num)_dense_layers|mlp_only_layers"
+)
+_NAMES_A_METHOD = r"((network|adapter|peft|tuner|tuning|fine_?tun(e|ing)|train(ing)?)_)?(type|method|mode)"
+_LOW_RANK = ("lora", "qlora", "dora", "locon")
 
 
 def settle(search: Search) -> None:
-    for step in (_model, _weights, _precision, _attention):
+    for step in (_main_sections, _name, _model, _experts, _weights, _lora, _precision, _attention):
         step(search)
+
+
+def _stating(search: Search, name: str) -> list[Leaf]:
+    return [leaf for leaf in search.leaves if any(row.fact == name for row in leaf.spellings)]
+
+
+def _main_sections(search: Search) -> None:
+    """Beside `train`, a section such as `train_gan` is for another mode or stage, and does not contradict it."""
+    sheet = search.reader.run.sheet
+    for name in _OF_A_STAGE:
+        leaves = [] if sheet[name].known else sorted(_stating(search, name), key=lambda leaf: len(leaf.key))
+        if len(leaves) > 1 and all(_is_variant(other.key, leaves[0].key) for other in leaves[1:]):
+            fact = search.agreed([(leaves[0], SLOTS[name].parse)])
+            sheet[name] = fact.assumed(f"`{leaves[1].key}` is taken to be for another mode")
+
+
+def _is_variant(key: str, main: str) -> bool:
+    section, dot, rest = main.partition(".")
+    return bool(dot) and key.startswith(f"{section}_") and key.partition(".")[2] == rest
+
+
+def _name(search: Search) -> None:
+    """`model_name` is often a label, such as `asr`, so a published model under another key outranks it."""
+    model = search.reader.run.model
+    name = model.name.get("/")
+    if "/" in name or "_or_path" in (model.name.key or "") or find_model(name) or find_family(name):
+        return
+    leaves = _stating(search, "model.name")
+    named = [search.agreed([(leaf, values.text)]) for leaf in leaves]
+    published = [fact for fact in named if find_model(fact.get(""))]
+    if published:
+        model.name = max(published, key=lambda fact: "/" in fact.value)
+    elif any(leaf.node.span == model.name.span and leaf.is_within(DATA) for leaf in leaves):
+        search.withdraw("model.name", f"{model.name.spelling} is a setting of the data")
 
 
 def _model(search: Search) -> None:
@@ -45,6 +89,16 @@ def _model(search: Search) -> None:
             search.withdraw(size, "with no heads, the model may not be a transformer")
 
 
+def _experts(search: Search) -> None:
+    """`model.ffn` is one expert's width. The plain key then gives that of the dense layers, if there are any."""
+    model = search.reader.run.model
+    width = search.find(r"(moe|expert)_(ffn?|mlp|intermediate|inter)(_hidden)?_(size|dim)", values.count)
+    if width.span and model.experts.get(1) > 0:
+        model.ffn = width
+    if model.experts.span and (others := search.all(_OTHER_EXPERT_SHAPES)):
+        model.ffn = model.ffn.assumed(f"`{others[0].key}` shapes the layers too, and was not read")
+
+
 def _weights(search: Search) -> None:
     run = search.reader.run
     scratch = search.find(r"random_init|(train_)?from_scratch", values.flag)
@@ -54,13 +108,28 @@ def _weights(search: Search) -> None:
         run.model.pretrained = restate(start, start.value != "scratch")
     resume = search.find(r"resume(_from|_from_checkpoint|_path|_checkpoint)?|load_path", switched_on)
     run.sheet.fill("checkpoint.resume", resume)
+    if (frozen := search.find(r"freeze_(llm|lm|language_model|backbone|base_model)", values.flag)).get(False):
+        run.model.frozen = frozen
+    for bits in (4, 8):
+        if (quantized := search.find(f"load_in_{bits}bit", values.flag)).get(False):
+            run.model.quantized_bits = restate(quantized, bits)
+
+
+def _lora(search: Search) -> None:
+    run = search.reader.run
     switch = search.find(r"(use_|enable_)?(lora|peft)", values.flag)
     switch = switch if switch.known else search.find(r"enabled?|use", values.flag, "lora|peft")
     if not switch.get(True):
         run.lora.rank = restate(switch, None)
-    for bits in (4, 8):
-        if (quantized := search.find(f"load_in_{bits}bit", values.flag)).get(False):
-            run.model.quantized_bits = restate(quantized, bits)
+        return
+    for leaf in search.all(_NAMES_A_METHOD):
+        if (method := search.agreed([(leaf, values.text)])).get("").lower() in _LOW_RANK:
+            switch = restate(method, True)
+            beside = [each for each in search.all(r"r|rank|linear|network_dim") if each.section == leaf.section]
+            if (rank := search.agreed([(each, values.count) for each in beside])).known:
+                run.sheet.fill("lora.rank", rank)
+    if switch.known:
+        run.sheet.fill("lora.rank", restate(switch, _USUAL_RANK).assumed("a usual rank, since no key gives one"))
 
 
 def _precision(search: Search) -> None:

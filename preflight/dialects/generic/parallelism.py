@@ -48,6 +48,7 @@ def _split(search: Search) -> None:
 def _nodes(search: Search) -> None:
     """A graph has a `num_nodes` too, so that counts only beside the GPUs of one."""
     run = search.reader.run
-    if (per_node := search.find(r"(n_|num_)?gpus_per_node", values.count)).known:
+    role = "actor_" if search.has(r"actor_num_(gpus_per_node|nodes)") else ""  # the other GPUs generate or judge
+    if (per_node := search.find(rf"{role}(n_|num_)?gpus_per_node", values.count)).known:
         run.sheet.fill("parallel.processes", per_node)
-        run.sheet.fill("parallel.nodes", search.find(r"(n|num)_?nodes", values.count))
+        run.sheet.fill("parallel.nodes", search.find(rf"{role}(n|num)_?nodes", values.count))
