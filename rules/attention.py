@@ -4,6 +4,8 @@ import re
 from typing import Any
 
 from preflight import Environment, Fact, Finding, Findings, Fix, Machine, Run, SetValue, Unset, rule
+from preflight.catalog.models import EAGER_BY_DEFAULT
+from preflight_rules.trainer_keys import glance
 
 DEPRIORITIZED = "TORCH_CUDNN_SDPA_DEPRIORITIZED"
 REMOVED_SWITCH = "TORCH_CUDNN_SDPA_ENABLED"
@@ -45,6 +47,7 @@ def _card_that_picks_cudnn(run: Run, machine: Machine) -> str | None:
     if (
         run.hardware.device.get("cuda") != "cuda"
         or attention.backend.get("sdpa") != "sdpa"
+        or (attention.backend.span is None and glance(run.model.architecture, "") in EAGER_BY_DEFAULT)
         or run.precision.compute.get("bf16") == "fp32"
         or head % 8
         or head > WIDEST_HEAD

@@ -13,7 +13,10 @@ from preflight.core.lazy import regex
 from preflight.core.records import dataclass, replace
 from preflight.core.span import Source, Span
 
-_WORTH_PARSING = regex(r"environ\b|putenv|enable_cudnn_sdp|sdpa?_kernel|hydra|ultralytics")
+_WORTH_PARSING = regex(r"environ\b|putenv|enable_cudnn_sdp|sdpa?_kernel|hydra|ultralytics|attn_implementation")
+# Such a file may import torch too, for its data loader.
+_ON_JAX = regex(r"(?m)^(?:import|from) (flax|optax|haiku|equinox)\b")
+_BACKEND = "attn_implementation"
 _YOLO_CLASSES = regex(r"YOLO\w*|RTDETR")
 _LONGEST_CHAIN = 10
 _MOST_LOOKUPS = 20_000  # a name may stand for a list of names, each of which does too
@@ -32,6 +35,7 @@ class EntryCode:
     source: Source
     variables: list[Setting] = field(default_factory=list)
     cudnn_attention: Fact[bool] = field(default_factory=Fact.unknown)
+    attention: list[object] = field(default_factory=list)  # each value that it gives `attn_implementation`
     hydra: dict[str, Node] | None = None  # the arguments of `@hydra.main`
     yolo_runs: list[Document] = field(default_factory=list)  # the arguments of each `.train(...)`, as flags
 
@@ -43,6 +47,8 @@ def read_entry_code(document: Document) -> EntryCode:
 @lru_cache(maxsize=16)  # many scripts start the same file
 def _read(name: str, text: str) -> EntryCode:
     code = EntryCode(Source(name, text))
+    if "jax" in text and (library := _ON_JAX.search(text)):
+        code.cudnn_attention = Fact(False, "derived", Span(code.source, *library.span()))
     if _WORTH_PARSING.search(text):
         try:
             with warnings.catch_warnings():
@@ -57,6 +63,8 @@ class _Reader:
     def __init__(self, code: EntryCode, tree: ast.Module) -> None:
         self.code, self.tree = code, tree
         self.lookups = 0
+        self.backends: list[ast.expr] = []
+        self.declared: ast.expr | None = None
         self.is_ascii = code.source.text.isascii()
         nodes = list(ast.walk(tree))
         stored = Counter(node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
@@ -78,6 +86,18 @@ class _Reader:
                         self._variable(target.slice, node.value, doubt)
             elif isinstance(node, ast.Call):
                 self._call(node, doubt)
+            elif isinstance(node, ast.AnnAssign) and _name(node.target) == _BACKEND:
+                self.declared = node.value
+        self._attention()
+
+    def _attention(self) -> None:
+        """Literals, and the default of the script's own argument wherever that is passed on."""
+        default = self.declared
+        if isinstance(default, ast.Call):  # `field(default=...)`
+            default = next((each.value for each in default.keywords if each.arg == "default"), None)
+        for node in self.backends:
+            is_argument = isinstance(node, ast.Attribute) and node.attr == _BACKEND
+            self.code.attention.append(self._value(default if default and is_argument else node).value)
 
     def _walk(self, node: ast.AST, doubt: str) -> Iterator[tuple[ast.AST, str]]:
         """In the order of the text, each with why it may not run."""
@@ -92,6 +112,7 @@ class _Reader:
     def _call(self, call: ast.Call, doubt: str) -> None:
         name, arguments = _name(call.func), call.args
         keywords = {keyword.arg: keyword.value for keyword in call.keywords}
+        self.backends += [keywords[_BACKEND]] if _BACKEND in keywords else []
         if name.endswith(("environ.setdefault", "os.putenv")) and len(arguments) == 2:
             self._variable(arguments[0], arguments[1], doubt, if_unset=name.endswith("setdefault"))
         elif name.endswith("environ.update"):

@@ -1,7 +1,7 @@
 import pytest
 from jobs import UNKNOWN, document, run_of, values
 
-from helpers import write
+from helpers import facts, write
 from preflight.dialects import dialect_of_program, recognise
 
 HEAD = "--model_name_or_path meta-llama/Llama-3.1-8B --per_device_train_batch_size 4 --learning_rate 2e-5 "
@@ -110,3 +110,15 @@ def test_prediction_is_no_run():
 def test_programs(program, dialect):
     found = dialect_of_program(program)
     assert (found and found.name) == dialect
+
+
+@pytest.mark.parametrize(
+    ("program", "code", "is_trl"),
+    [("run_glue_no_trainer.py", None, False), ("tune.py", "import torch", False), ("tune.py", "import trl", True)],
+)
+def test_a_max_length_alone_does_not_make_a_script_trls(program, code, is_trl):
+    if code:
+        write(program, code)
+    command = f"python {program} --model_name_or_path gpt2 --per_device_train_batch_size 8 --max_length 128"
+    found = facts(write("job.sh", command))
+    assert (found["precision.compute"], found["memory.checkpointing"]) == ("bf16" if is_trl else "fp32", is_trl)

@@ -79,3 +79,47 @@ def test_switches(env, torch, rules):
 def test_a_fix_in_code_can_be_recorded():
     assert "enable_cudnn_sdp(False)" in fired(torch="2.5.0")[SHAPES]["help"]
     assert not fired(more=["--set", "attention.cudnn=false"])
+
+
+def started(code, flags="", program="finetune.py"):
+    write(program, code)
+    command = f"python {program} --model_name_or_path gpt2 --per_device_train_batch_size 8 --bf16 {flags}"
+    return set(findings(write("job.sh", command), "--select", "attention", target="4xH100"))
+
+
+OWN_DEFAULT = (
+    "class Arguments:\n    attn_implementation: str = field(default='flash_attention_2')\n"
+    "load(attn_implementation=arguments.attn_implementation)"
+)
+
+
+@pytest.mark.parametrize(
+    ("code", "flags", "fires"),
+    [
+        ("import torch", "", True),
+        ("import flax\nimport jax\nfrom torch.utils.data import DataLoader", "", False),
+        ("load(attn_implementation='eager')", "", False),
+        ("load(attn_implementation='eager')\nload(attn_implementation=other)", "", True),
+        (OWN_DEFAULT, "", False),
+        (OWN_DEFAULT, "--attn_implementation sdpa", True),
+    ],
+)
+def test_by_the_trainers_own_file(code, flags, fires):
+    assert bool(started(code, flags)) is fires
+
+
+@pytest.mark.parametrize(
+    ("program", "flags", "rules"),
+    [
+        ("run_clm.py", "", set()),
+        ("run_mlm.py", "--line_by_line", {SHAPES, PADDED}),
+        ("run_glue.py", "", {PADDED}),
+        ("run_glue.py", "--pad_to_max_length false", {SHAPES, PADDED}),
+    ],
+)
+def test_the_examples_of_transformers_make_their_own_rows(program, flags, rules):
+    assert started("", flags, program) == rules
+
+
+def test_a_model_without_sdpa():
+    assert not fired(model="microsoft/deberta-v2-xxlarge")

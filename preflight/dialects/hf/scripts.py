@@ -16,7 +16,8 @@ SWIFT_PROGRAMS = r"swift (sft|pt|rlhf)|swift\.cli\.(sft|pt|rlhf)|(.*/)?swift/cli
 # Only in their own folder: a copy of run_clm.py elsewhere is most often an edited one.
 _EXAMPLES = r"(.*/)?examples/pytorch/[\w-]+/run_\w+\.py"
 
-_EXAMPLE_NAMES = r"(.*/)?run_(clm|mlm|plm|glue|ner|qa|swag|summarization|translation)\.py"
+_TASKS = "clm|mlm|plm|glue|ner|qa|swag|summarization|translation|xnli"
+_EXAMPLE_NAMES = rf"(.*/)?run_({_TASKS})\.py"
 _SAVES_MEMORY = regex(
     r"peft|lora|quantiz|bitsandbytes|requires_grad|device_map|dtype=torch\.b?float16|\.half\(", re.IGNORECASE
 )
@@ -80,11 +81,21 @@ def read_swift(reader: Reader) -> None:
         run.sheet.fill(name, assume(value, why))
 
 
+def example_of(reader: Reader) -> str:
+    """The `clm` of a program that is named like an example of transformers, or nothing."""
+    match = re.fullmatch(rf"(?:.*/)?run_((?:{_TASKS})(?:_no_trainer)?)\.py", reader.job.program)
+    return match[1] if match else ""
+
+
+def own_code(reader: Reader) -> list[str]:
+    """The text of the program's file, where it was found."""
+    return [file.source.text for file in reader.job.files.read.values() if file.format == "python"]
+
+
 def is_stock(reader: Reader) -> bool:
     """Whether the program does what its flags say and no more."""
     program = reader.job.program
-    code = (file.source.text for file in reader.job.files.read.values() if file.format == "python")
-    is_plain_copy = re.fullmatch(_EXAMPLE_NAMES, program) and not any(map(_SAVES_MEMORY.search, code))
+    is_plain_copy = re.fullmatch(_EXAMPLE_NAMES, program) and not any(map(_SAVES_MEMORY.search, own_code(reader)))
     return bool(is_plain_copy or re.fullmatch(f"{TRL_PROGRAMS}|{_EXAMPLES}", program))
 
 

@@ -6,7 +6,7 @@ from pathlib import PurePath
 from preflight.core import values
 from preflight.core.fact import Fact, assume, derive, restate
 from preflight.core.records import dataclass
-from preflight.dialects.hf import arguments
+from preflight.dialects.hf import arguments, scripts
 from preflight.dialects.reader import Reader
 from preflight.dialects.switches import lenient, switched_on
 
@@ -36,6 +36,10 @@ BY_NAME = {
 _PREFERENCE_KEYS = ("beta", "dpo_beta", "dpo_loss_type", "rpo_alpha", "precompute_ref_log_probs", "simpo_gamma")
 _ONLINE_KEYS = ("num_generations", "use_vllm", "reward_funcs")
 _SFT_KEYS = ("use_peft", "packing", "dataset_text_field", "dataset_num_proc", "loss_type", "padding_free")
+_CLASSIFIER_KEYS = ("task_name", "num_labels")
+# The examples of transformers whose rows are all of one length, unless a flag says otherwise.
+_IN_BLOCKS = ("clm", "clm_no_trainer", "mlm", "mlm_no_trainer", "plm")
+_PADDED_IN_FULL = ("glue", "qa", "xnli")
 _OTHER_LENGTHS = r"(?<!prompt)(?<!completion)_len(gth)?$(?<!by_length)"
 
 
@@ -50,7 +54,16 @@ def trainer_of(reader: Reader) -> Trainer:
         return named
     if document.has(*_PREFERENCE_KEYS):
         return PREFERENCE
-    return SFT if document.has("max_length", *_SFT_KEYS) else PLAIN
+    return SFT if document.has(*_SFT_KEYS) or (document.has("max_length") and _may_be_trl(reader)) else PLAIN
+
+
+def _may_be_trl(reader: Reader) -> bool:
+    """Any script may have a `max_length`."""
+    if "trl" in reader.job.program:
+        return True
+    if scripts.has_own_loop(reader) or scripts.example_of(reader) or reader.document.has(*_CLASSIFIER_KEYS):
+        return False
+    return all("trl" in text for text in scripts.own_code(reader))
 
 
 def read_rows(reader: Reader, trainer: Trainer) -> None:
@@ -69,7 +82,12 @@ def read_rows(reader: Reader, trainer: Trainer) -> None:
     packing = script.get("packing", values.flag, False)
     if (run.data.seq_len.key or "").endswith("block_size") and run.data.seq_len.known:
         packing = restate(run.data.seq_len, True)
-    arguments.read_rows(reader, packing, script.get("pad_to_max_length", values.flag))
+    example, in_full = scripts.example_of(reader), script.get("pad_to_max_length", values.flag)
+    if example in _IN_BLOCKS and packing.span is None and not script.get("line_by_line", values.flag).get(False):
+        packing = assume(True, f"run_{example}.py cuts its text into blocks of one length")
+    elif example in _PADDED_IN_FULL and in_full.span is None:
+        in_full = assume(True, f"run_{example}.py pads every row to the full length")
+    arguments.read_rows(reader, packing, in_full)
     surely_sft = trainer is SFT and (reader.document.has(*_SFT_KEYS) or "trl" in reader.job.program)
     if surely_sft and (reader.packages.release("trl") or (0,)) >= (1, 20):
         run.sheet.fill("data.pad_multiple", assume(128, "from trl 1.20, SFT pads so on the GPUs that use cuDNN"))
@@ -84,7 +102,7 @@ def read_loss(reader: Reader, trainer: Trainer) -> None:
         chunked = liger
     elif loss.get("") == "chunked_nll":
         chunked = restate(loss, True)
-    elif trainer is BY_NAME["reward"] or reader.document.has("task_name", "num_labels"):
+    elif trainer is BY_NAME["reward"] or reader.document.has(*_CLASSIFIER_KEYS):
         chunked = assume(True, "a classifier has no logits over the vocabulary")
     elif trainer is not SFT:
         chunked = assume(False, "most trainers hold all logits")

@@ -1,7 +1,10 @@
 """Finds the Python file that a command starts, and applies what it sets."""
 
 from contextlib import suppress
+from typing import Any
 
+from preflight.core.fact import Fact, assume
+from preflight.core.values import attention_backend
 from preflight.launch.context import Context, Launch
 from preflight.launch.entry_code import EntryCode, read_entry_code
 from preflight.launch.files import Files
@@ -21,6 +24,15 @@ def entry_code(launch: Launch, files: Files) -> EntryCode | None:
         with suppress(UnreadableError):
             return read_entry_code(files.add(files.peek_named(name, "python")[0]))
     return None
+
+
+def stated_by(code: EntryCode) -> dict[str, Fact[Any]]:
+    """The backend has no place, so that a flag outranks it."""
+    facts: dict[str, Fact[Any]] = {"attention.cudnn": code.cudnn_attention} if code.cudnn_attention.span else {}
+    if code.attention and all(isinstance(name, str) and name == code.attention[0] for name in code.attention):
+        with suppress(ValueError):
+            facts["attention.backend"] = assume(attention_backend(code.attention[0]), f"{code.source.name} asks for it")
+    return facts
 
 
 def with_code(context: Context, code: EntryCode) -> Context:

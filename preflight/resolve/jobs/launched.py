@@ -17,7 +17,7 @@ from preflight.launch.job import Job
 from preflight.launch.own_parser import own_parser
 from preflight.machine.visible import VISIBLE_DEVICES
 from preflight.resolve.jobs import Reading, dialect_of, interpolated, unread_reason
-from preflight.resolve.jobs.entry_file import entry_code, with_code
+from preflight.resolve.jobs.entry_file import entry_code, stated_by, with_code
 from preflight.resolve.jobs.layers import Layer, laid
 from preflight.resolve.jobs.named_files import config_layers
 from preflight.resolve.jobs.purpose import may_train, only_evaluates, surely_trains
@@ -90,9 +90,8 @@ def _job(context: Context, files: Files, code: EntryCode | None, program: str, *
         for name, text in (("job.program", program), ("job.launcher", launcher))
         if text
     }
-    if code and code.cudnn_attention.span:
-        facts["attention.cudnn"] = code.cudnn_attention
-    context = with_code(context, code) if code else context
+    if code:
+        facts, context = facts | stated_by(code), with_code(context, code)
     # A framework's own command is read as its config alone would be, unless it names a file for accelerate.
     is_unread = accelerate.unread and (" " not in program or bool(files.unread))
     return Job(
