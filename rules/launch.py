@@ -5,12 +5,15 @@ from collections import defaultdict
 
 from preflight import Finding, Findings, Machine, Overlap, Run, rule
 from preflight.core.fact import UnknownFactError, restate
+from preflight.core.finding import Severity
 from preflight.core.lazy import regex
 from preflight.core.overlap import Member
 from preflight.core.units import plural
+from preflight.core.values import whole
 from preflight.machine.visible import VISIBLE_DEVICES, listed_count
 
 _THIS_HOST = regex(r"localhost|127\.[\d.]+|0\.0\.0\.0|\[?::1\]?")
+_LAST_PORT = 65535
 
 
 @rule("error")
@@ -180,6 +183,43 @@ def rendezvous_port_shared(overlap: Overlap) -> Findings:
                 at=[member.command for member in reversed(members)],
                 help=f"give each its own {members[-1].run.job.port.spelling}",
             )
+
+
+@rule("error")
+def port_out_of_range(run: Run, machine: Machine) -> Findings:
+    """A TCP port is at most 65535, so the processes cannot meet and the run stops at once.
+
+    MASTER_PORT is only a warning, since the trainer's code may set another or need none. So is the port of DeepSpeed
+    or `torch.distributed.launch`, unless torch is known to be 2.0 or later: they also run on releases that do not
+    check it.
+
+    Example, bad (-) and good (+):
+
+    ```diff train.sh
+    - torchrun --nproc_per_node 2 --master_port 70001 train.py --lr 2e-4
+    + torchrun --nproc_per_node 2 --master_port 29501 train.py --lr 2e-4
+    ```
+
+        preflight check train.sh --target none
+
+    Sources:
+    - PyTorch, `torch/distributed/elastic/rendezvous/utils.py`: `parse_rendezvous_endpoint`.
+    - PyTorch, `torch/distributed/rendezvous.py`: `_create_c10d_store`.
+    """
+    port, variable, launcher = run.job.port, run.env.get("MASTER_PORT"), run.job.launcher.get("")
+    advice = "use a free port from 1024 to 65535"
+    if launcher == "accelerate" and "accelerate" in run.configs and run.parallel.processes.get(1) > 1:
+        port = run.keys("accelerate").get("main_process_port", whole)
+    if port.get(0) > _LAST_PORT:
+        command = run.job.launcher.span
+        may_be_old = launcher == "deepspeed" or (command is not None and "torch.distributed.launch" in command.text)
+        is_refused = not may_be_old or (machine.packages.release("torch") or (1,)) >= (2,)
+        severity: Severity = "error" if is_refused else "warning"
+        yield Finding(f"there is no port {port.value}", at=[port], help=advice, severity=severity)
+    elif launcher in ("srun", "mpirun", "python") and variable.span:  # the others set it themselves
+        text = variable.get("") or ""
+        if text.isdecimal() and float(text) > _LAST_PORT:
+            yield Finding(f"there is no port {text[:20]}", at=[variable], help=advice, severity="warning")
 
 
 @rule("warning")

@@ -211,6 +211,7 @@ class Allocation(Group):
     nodes = Slot(count, "the nodes that are allocated")
     tasks = Slot(count, "the SLURM tasks on a node")
     gpus = Slot(whole, "the GPUs that the job is given on a node")
+    without_gpus = Slot(flag, "whether a batch job asks for no GPU, nor for anything that may bring one")
     cpus = Slot(count, "the CPUs that the job is given on a node")
     memory = Slot(parse_size, "the RAM that the job is given on a node")
     shm = Slot(parse_size, "the size of the container's /dev/shm")

@@ -13,6 +13,7 @@ class Command:
     places: tuple[Span, ...]  # one for each word
     assigned: tuple[tuple[str, Span], ...]  # the variables that stand before the words
     shell: str  # what its shell was started with: a file's name, or the text after `-c`
+    doubt: str = ""  # why it may never run, or not as we read it; a finding on it is then no error
 
 
 @dataclass(frozen=True, eq=False)

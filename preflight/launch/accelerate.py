@@ -56,6 +56,8 @@ def read_accelerate(context: Context, files: Files, *, here: bool) -> Accelerate
     nodes, total = _setting(settings, "num_machines", count), _setting(settings, "num_processes", count)
     if nodes is None and not unread:
         nodes = Fact(1, "default", key="num_machines")
+    if nodes is not None and context.unread_launcher and not options.has("num_machines"):
+        nodes = nodes.assumed("a flag that only running could tell may give more")
     facts: dict[str, Fact[Any]] = {} if nodes is None else {"parallel.nodes": nodes}
     kind = settings.find("distributed_type")
     if kind and kind.value in ("NO", False) and not options.has(_CHOOSES_DISTRIBUTION):

@@ -60,8 +60,11 @@ class Folder:
     def find(self, name: Word) -> tuple[Path | None, str]:
         """A file that a word names, and why it is only likely the one: `$ROOT/a.yaml` is looked for as `a.yaml`."""
         if name.known:
-            return self.locate(name.text, name.span), name.doubt
-        tail = name.text.rpartition(UNKNOWN)[2]
+            path = self.locate(name.text, name.span)
+            if path or not (tail := _below_working_folder(name)):
+                return path, name.doubt
+        else:
+            tail = name.text.rpartition(UNKNOWN)[2]
         path = self.locate(tail[1:], name.span) if tail.startswith("/") else None
         return path, f"{name.shown} is taken to be {path}"
 
@@ -71,6 +74,13 @@ def _folders_above(path: str) -> tuple[str, ...]:
     """The nearest first, each ending in a separator."""
     folder = os.path.dirname(path)
     return () if folder == path else (os.path.join(folder, ""), *_folders_above(folder))
+
+
+def _below_working_folder(name: Word) -> str:
+    """The `/a.yaml` of `$(pwd)/a.yaml`, since the job may start in another folder than the check."""
+    here, script = os.getcwd(), name.span.source.text
+    is_asked_for = name.text.startswith(f"{here}/") and "pwd" in script.lower() and here not in script
+    return name.text.removeprefix(here) if is_asked_for else ""
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,10 @@ def follow_script(document: Document, context: Context) -> tuple[Trace, Context]
     with _within_limits(trace, document.source.name):
         state = _run(text, state, document.source.name, trace)
         _note_abandoned(state, trace)
+        if trace.passed_over:
+            from preflight.launch.shell.switched_off import note_switched_off
+
+            note_switched_off(trace)
     return trace, state.for_child()
 
 

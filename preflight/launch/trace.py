@@ -2,12 +2,17 @@
 
 from collections.abc import Iterable
 from dataclasses import field
+from typing import TYPE_CHECKING
 
 from preflight.core.document import Document
 from preflight.core.records import dataclass
 from preflight.core.script import Command, Script
 from preflight.core.span import Span
 from preflight.launch.context import Context, Launch
+from preflight.launch.words import Word
+
+if TYPE_CHECKING:
+    from preflight.sources.shell.statements import Statement
 
 MOST_STEPS = 300_000  # of commands and of the pieces in their words
 MOST_LAUNCHES = 500
@@ -29,6 +34,8 @@ class Trace:
     commands: dict[Span, Command] = field(default_factory=dict)
     unset: dict[Span, str] = field(default_factory=dict)
     abandoned: list[Span] = field(default_factory=list)
+    # The branches that a settled test rules out, each with the text that it is in and the place that settled it.
+    passed_over: "dict[int, tuple[Statement, Word, Span]]" = field(default_factory=dict)
     steps: int = 0
     depth: int = 0
 

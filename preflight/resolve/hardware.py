@@ -97,7 +97,7 @@ def place_run(run: Run, machine: Machine) -> None:
     elif run.hardware.index.known:  # though some trainers write cuda:0 and spread out anyway
         fill("parallel.gpus", assume(1, f"{run.hardware.index.spelling} names one GPU"))
     elif each := len(machine.gpus.get(())) or listed_count(run.env).get(run.job.gpus.get(0)):
-        is_firm = parallel.nodes.firm and not parallel.processes.span
+        is_firm = parallel.nodes.firm and not parallel.processes.span and not run.job.without_gpus.get(False)
         total = Fact(each * parallel.nodes.get(1), "default")
         fill("parallel.gpus", total if is_firm else total.assumed("all that the job can see"))
     else:

@@ -34,13 +34,18 @@ def crlf_line_endings(script: Script, machine: Machine) -> Findings:
     if machine.os.get("") == "windows":  # where git writes them on checkout, and Git Bash copes
         return
     for source in script.sources:
+        # One that is pulled in only under a condition may never be read.
+        is_read = source is script.sources[0] or any(
+            command.span.source is source and not command.doubt for command in script.commands
+        )
+        matters = is_read and bool(script.runs)
         if "\r\n" in source.text:
             breaking = _NEEDS_PLAIN_ENDS.search(source.text)
             end = breaking.end() - 1 if breaking else source.text.index("\r\n")
-            yield _endings("the script has Windows line endings", source, end, is_fatal=bool(breaking and script.runs))
+            yield _endings("the script has Windows line endings", source, end, is_fatal=matters and bool(breaking))
         elif "\r" in source.text and "\n" not in source.text:
             message = "the script's lines end in carriage returns alone, so the shell takes them for one line"
-            yield _endings(message, source, source.text.index("\r"), is_fatal=bool(script.runs))
+            yield _endings(message, source, source.text.index("\r"), is_fatal=matters)
     for source in script.env_files:
         if value := _ASSIGNS.search(source.text):
             message = "the file has Windows line endings, so each value that is sourced ends in a carriage return"

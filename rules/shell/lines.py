@@ -31,7 +31,8 @@ def _cut(earlier: Command, later: Command) -> tuple[str, Span, Fix | None] | Non
     gap, both = Span(source, end, later.span.start), Span(source, start, later.span.start)
     if not _BETWEEN.fullmatch(gap.text):
         return None
-    is_argument = _ARGUMENT.match(later.span.text)
+    # An array or a variable may expand to the flags.
+    is_argument = _ARGUMENT.match(later.words[0] if later.words and not later.assigned else later.span.text)
     # `epochs=10` on a line of its own is a valid assignment, so only a backslash shows that it was meant otherwise.
     if not is_argument and (later.words or later.span.column == 1 or not later.span.text[0].islower()):
         return None
@@ -58,7 +59,8 @@ def broken_continuation(script: Script) -> Findings:
     """The command ends early, so the trainer starts without the arguments below, which run as another command.
 
     A backslash continues a command only as the very last character of its line. A comment, a blank line or a space
-    after it ends the command. To keep notes among the flags, hold them in an array.
+    after it ends the command. To keep notes among the flags, hold them in an array. On a command that may never run, it
+    is a warning.
 
     Example, bad (-) and good (+):
 
@@ -79,14 +81,13 @@ def broken_continuation(script: Script) -> Findings:
         is_launch = script.trains_at(earlier) or any(word.endswith(".py") for word in earlier.words)
         if is_launch and (cut := _cut(earlier, later)):
             cause, place, fix = cut
+            surely_trains = script.trains_at(earlier) or any(map(_TRAINING_FLAG.match, later.words))
             yield Finding(
                 f"{cause}, so `{later.span.text.split()[0][:40]}` and what follows are not passed on",
                 at=[place, later.span],
                 help="end every line but the last with a backslash, with no comment or blank line between them",
                 fix=fix,
-                severity=None
-                if script.trains_at(earlier) or any(map(_TRAINING_FLAG.match, later.words))
-                else "warning",
+                severity=None if surely_trains and not earlier.doubt else "warning",
             )
 
 
@@ -152,7 +153,7 @@ def typographic_character(script: Script) -> Findings:
                         f"this argument holds {name}",
                         at=[place],
                         help=f"type {plain} in its place",
-                        severity=None if is_flag else "warning",
+                        severity=None if is_flag and not command.doubt else "warning",
                     )
 
 

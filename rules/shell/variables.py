@@ -6,6 +6,7 @@ from preflight import Finding, Findings, Run, Script, rule
 from preflight.core.errors import closest
 from preflight.core.fix import Fix, ReplaceText
 from preflight.core.lazy import regex
+from preflight.core.script import Command
 from preflight.core.span import Span
 
 # Libraries read these from the environment, and scripts have no other use for the names.
@@ -13,6 +14,7 @@ _FOR_THE_PROCESS = regex(
     r"(PYTORCH|NCCL|TORCH_NCCL|TORCH_CUDNN|GLOO|CUBLAS)_\w+|CUDA_(VISIBLE_DEVICES|LAUNCH_BLOCKING|DEVICE_\w+)"
     r"|(OMP|MKL)_NUM_THREADS|HF_(HOME|HUB_\w+|DATASETS_\w+)|TRANSFORMERS_(CACHE|OFFLINE)|WANDB_(MODE|DISABLED)"
 )
+_SPACED = regex(r"(?:export[ \t]+)?([A-Za-z_]\w*)([ \t]+=[ \t]*|=[ \t]+)(.*)")
 
 
 def _is_used(script: Script, name: str) -> bool:
@@ -53,6 +55,20 @@ def variable_not_exported(script: Script, run: Run) -> Findings:
                 )
 
 
+def _spaced(command: Command, script: Script) -> re.Match[str] | None:
+    text = command.span.text
+    if not any(sign in text for sign in (" =", "= ", "\t=", "=\t")) or not (match := _SPACED.match(text)):
+        return None
+    name, sign, value = match.groups()
+    if not sign.startswith("="):
+        return None if name in ("echo", "printf", "test") else match
+    # `NAME= program` empties a variable for one command, and `export NAME= OTHER` exports two.
+    if text.startswith("export"):
+        return match if re.fullmatch(r"[\w\"']*[/.-][^\s=]*|\d+", value) else None
+    is_missed = len(command.words) == 1 and any(name == unset for unset, _ in script.unset)
+    return match if is_missed or re.fullmatch(r"[\d.]+(e-?\d+)?", value) else None
+
+
 @rule("warning")
 def space_in_assignment(script: Script) -> Findings:
     """With a space beside `=`, the shell runs a command instead of setting the variable.
@@ -71,10 +87,7 @@ def space_in_assignment(script: Script) -> Findings:
     - The Bash manual, "Shell Parameters".
     """
     for command in script.commands if script.runs else ():
-        spaced = re.match(
-            r"(?:export[ \t]+)?([A-Za-z_]\w*)([ \t]+=[ \t]*|=[ \t]+(?=[\d.]+(?:e-?\d+)?\s*$))", command.span.text
-        )
-        if spaced and spaced[1] not in ("echo", "printf", "test"):
+        if spaced := _spaced(command, script):
             sign = Span(command.span.source, command.span.start + spaced.start(2), command.span.start + spaced.end(2))
             yield Finding(
                 f"{spaced[1]} is not set here",

@@ -116,3 +116,37 @@ def slurm_unit_mistaken(run: Run) -> Findings:
     if limit.known and limit.span and re.fullmatch(r"(0?[1-8]|12|24|36|48|72|96):00", limit.span.text):
         message = f"{limit.spelling} gives the job {plural(limit.value // 60, 'minute')}"
         yield Finding(message, at=[limit], help=f"write {limit.span.text}:00 for hours")
+
+
+@rule("warning")
+def no_gpu_requested(run: Run) -> Findings:
+    """SLURM gives a job only the GPUs that it asks for, even on a GPU partition, so CUDA finds none.
+
+    The run then stops, or crawls on the CPU. Some clusters hand out whole nodes, so the rule is silent where the job
+    looks written for one: it has `--exclusive` or a constraint, starts several processes on a node, or names a
+    partition and leaves the memory to it.
+
+    Example, bad (-) and good (+):
+
+    ```diff job.sbatch
+      #!/bin/bash
+      #SBATCH --partition=gpu --mem=32G
+    + #SBATCH --gres=gpu:1
+      python train.py --device cuda --lr 2e-4 --batch_size 64
+    ```
+
+        preflight check job.sbatch --target none
+
+    Sources:
+    - sbatch(1), `--gres` and `--gpus`.
+    - Slurm, `src/plugins/gres/common/gres_common.c`: `gres_common_gpu_set_env`.
+    """
+    job, device = run.job, run.hardware.device
+    if not job.without_gpus.get(False) or job.gpus.known or job.gpus.span or run.parallel.processes.get(1) > 1:
+        return
+    if device.value == "cuda":
+        yield Finding(
+            "the run is to use CUDA, and the job asks for no GPU",
+            at=[job.without_gpus, device],
+            help="add `#SBATCH --gres=gpu:1`, or as many as the run needs on a node",
+        )

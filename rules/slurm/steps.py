@@ -1,6 +1,7 @@
 """What a batch job starts, against the nodes and tasks that it has."""
 
-from preflight import Finding, Findings, Run, Script, rule
+from preflight import Fact, Finding, Findings, Run, Script, rule
+from preflight.core import values
 from preflight.core.units import plural
 
 _ONE_A_NODE = ("torchrun", "accelerate")  # DeepSpeed's and MPI's launchers reach the other nodes themselves
@@ -84,7 +85,9 @@ def node_count_mismatch(run: Run) -> Findings:
 def task_count_mismatch(run: Run) -> Findings:
     """srun starts its command once for each task. Lightning needs a task for each GPU, and torchrun one for each node.
 
-    Otherwise Lightning refuses to start, and several torchruns fight over one port and the same GPUs.
+    Otherwise Lightning refuses to start, and several torchruns fight over one port and the same GPUs. Lightning also
+    refuses `--ntasks` above 1 without `--ntasks-per-node`, even on one node. It counts as Lightning too when a Hydra
+    config names its Trainer under `trainer._target_`.
 
     Example, bad (-) and good (+):
 
@@ -98,27 +101,57 @@ def task_count_mismatch(run: Run) -> Findings:
         preflight check job.sbatch --target none
 
     Sources:
-    - Lightning 2.6, `fabric/plugins/environments/slurm.py`: `validate_settings`.
-    - srun(1), `--ntasks-per-node`.
+    - Lightning 2.6, `fabric/plugins/environments/slurm.py`: `validate_settings` and `_validate_srun_variables`.
+    - sbatch(1): SLURM_NTASKS_PER_NODE is set only with `--ntasks-per-node`.
     """
     job, processes = run.job, run.parallel.processes
-    if not (job.tasks.known and processes.known):
-        return
-    tasks, launcher, by_srun = job.tasks, job.launcher.get(""), not job.started_once.get(True)
-    if by_srun and launcher in (*_ONE_A_NODE, "deepspeed") and tasks.value > 1 and processes.value > 1:
+    tasks, launcher = job.tasks, job.launcher.get("")
+    if launcher in (*_ONE_A_NODE, "deepspeed"):
+        if tasks.known and not job.started_once.get(True) and tasks.value > 1 and processes.get(1) > 1:
+            yield Finding(
+                f"srun starts {launcher} {tasks} times on a node, and each starts {processes} processes",
+                at=[tasks, processes],
+                help="set `--ntasks-per-node` to 1",
+            )
+    elif launcher in ("srun", "python", "") and (devices := _lightning_devices(run)) is not None:
+        yield from _lightning_tasks(run, devices)
+
+
+def _lightning_devices(run: Run) -> Fact[int] | None:
+    """Those of a node. None unless the run is Lightning's, and Lightning takes its processes from SLURM."""
+    name = run.env.get("SLURM_JOB_NAME")
+    if run.env.get("SLURM_NTASKS").span is None or (name.span and name.get("") in ("bash", "interactive")):
+        return None
+    keys = run.keys(run.dialect)
+    plugins = "".join(str(node.plain()) for path, node in keys if "plugins" in path[-1])
+    if "Environment" in plugins.replace("SLURMEnvironment", ""):
+        return None
+    if run.dialect in _LEAVE_IT_TO_SRUN:
+        return run.parallel.processes
+    target = keys.get("trainer._target_", str).get("")
+    if target.startswith(("lightning.", "pytorch_lightning.")) and target.endswith(".Trainer"):
+        return keys.get("trainer.devices", lambda raw: values.count(len(raw) if isinstance(raw, list) else raw))
+    return None
+
+
+def _lightning_tasks(run: Run, devices: Fact[int]) -> Findings:
+    job, tasks = run.job, run.job.tasks
+    total, each = run.env.get("SLURM_NTASKS"), run.env.get("SLURM_NTASKS_PER_NODE")
+    listed = "" if each.span or each.origin == "measured" else total.get("") or ""
+    if listed.isdecimal() and listed != "1" and each.value is None:
         yield Finding(
-            f"srun starts {launcher} {tasks} times on a node, and each starts {processes} processes",
-            at=[tasks, processes],
-            help="set `--ntasks-per-node` to 1",
+            f"the job has {total} tasks and no `--ntasks-per-node`, which Lightning refuses",
+            at=[total, devices],
+            help=f"write `--ntasks-per-node={devices.get('DEVICES')}` in place of `--ntasks`",
         )
-    elif run.dialect in _LEAVE_IT_TO_SRUN and launcher in ("srun", "python", "") and processes.value > 1:
-        if tasks.value != processes.value:
-            message = f"Lightning is to use {processes} devices, and SLURM has {plural(tasks.value, 'task')} on a node"
-            advice = f"set `--ntasks-per-node` to {processes}, and start it with srun"
-            yield Finding(message, at=[tasks, processes], help=advice)
+    elif tasks.known and devices.get(1) > 1:
+        if tasks.value != devices.value:
+            message = f"Lightning is to use {devices} devices, and SLURM has {plural(tasks.value, 'task')} on a node"
+            advice = f"set `--ntasks-per-node` to {devices}, and start it with srun"
+            yield Finding(message, at=[tasks, devices], help=advice)
         elif job.started_once.get(False):
-            message = f"under SLURM, Lightning starts no processes itself, and waits for {processes} of them"
-            yield Finding(message, at=[job.program, tasks, processes], help="put `srun` before the command")
+            message = f"under SLURM, Lightning starts no processes itself, and waits for {devices} of them"
+            yield Finding(message, at=[job.program, tasks, devices], help="put `srun` before the command")
 
 
 @rule("error")

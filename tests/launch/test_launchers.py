@@ -39,6 +39,22 @@ def read(script, *names, target="none"):
         (f"CUDA_VISIBLE_DEVICES=1,2,3 deepspeed {TRAIN}", "deepspeed", 3, 1),
         (f"deepspeed --hostfile hosts --num_gpus 8 {TRAIN}", "deepspeed", 8, None),
         (f"mpirun -np 4 -x A=1 --mca btl self python {TRAIN}", "mpirun", 4, 1),
+        (f"mpirun -n 16 -ppn 8 -f hosts python {TRAIN}", "mpirun", 8, 2),
+        (f"mpirun -np 16 -npernode 8 python {TRAIN}", "mpirun", 8, 2),
+        (f"mpirun --np=16 --map-by ppr:8:node:pe=4 python {TRAIN}", "mpirun", 8, 2),
+        (f"mpirun -np 4 -N 8 python {TRAIN}", "mpirun", 4, 1),
+        (f"mpirun -np 16 --map-by ppr:4:socket python {TRAIN}", "mpirun", None, None),
+        (f"mpirun -np 16 --hostfile=hosts python {TRAIN}", "mpirun", None, None),
+        (f"horovodrun -np 8 -H a:4,b:4 python {TRAIN}", "mpirun", None, None),
+        (f"horovodrun -np 4 -H localhost:4 python {TRAIN}", "mpirun", 4, 1),
+        (f"#PBS -l nodes=2\nmpirun -np 16 python {TRAIN}", "mpirun", None, None),
+        (f"#SBATCH -n 16\nmpirun -np 16 python {TRAIN}", "mpirun", None, None),
+        (f"mpirun -np 2 -N 1 torchrun --nnodes 2 --nproc_per_node 8 {TRAIN}", "torchrun", 8, 2),
+        (f"deepspeed --num_gpu 7 --num_node=2 {TRAIN}", "deepspeed", 7, 2),
+        (f"python -m debugpy --listen 5678 --wait-for-client {TRAIN}", "python", None, 1),
+        (f"python -m cProfile -o out.prof -m torch.distributed.run --nproc 2 {TRAIN}", "torchrun", 2, 1),
+        (f"torchrun --nproc 2 -m pdb -c continue {TRAIN}", "torchrun", 2, 1),
+        (f"python -m coverage run --source . {TRAIN}", "python", None, 1),
         (f"srun -N2 --ntasks-per-node=4 --pty python {TRAIN}", "srun", 4, 2),
         (f"srun -N 2 sh -c 'torchrun --nnodes $SLURM_NNODES --nproc_per_node 8 {TRAIN}'", "torchrun", 8, 2),
         (
@@ -93,6 +109,7 @@ def test_the_frameworks_own_commands(command, dialect, processes):
         "python run.py --is_training 0 --learning_rate 1e-4",
         "axolotl preprocess a.yml",
         "yolo predict model=yolo11n.pt imgsz=640",
+        "deepspeed --num_gpus 1 run_model.py --model facebook/opt-66b --batch-size 16 --gen-len 32",
         "yamllint a.yml",
         "pip install accelerate deepspeed",
     ],
@@ -116,6 +133,8 @@ def test_a_training_flag_outweighs_a_vague_name():
         ("--time=24:00", {"nodes": 1, "time_limit": 24 * 60}),
         ("-t 1-02", {"nodes": 1, "time_limit": 26 * 3600}),
         ("--time 01:30:00", {"nodes": 1, "time_limit": 5400}),
+        ("--nodelist=a,b --gres=gpu:4", {"gpus": 4}),
+        ("--nodelist=a --gres=gpu:4", {"nodes": 1, "gpus": 4}),
         ("--nodes=$N --gres=shard:2", {}),
     ],
 )
@@ -210,3 +229,19 @@ def test_check_starts_nothing_that_a_script_names():
 @pytest.mark.parametrize(("launcher", "offload"), [("", False), ("--accelerate_config absent.yaml", None)])
 def test_a_frameworks_command_offloads_only_if_a_file_may_say_so(launcher, offload):
     assert read(f"trl sft {SFT} {launcher}", "memory.offload", "parallel.sharding") == (offload, None)
+
+
+def test_mpis_total_holds_wherever_its_hosts_are():
+    assert read(f"mpirun -np 16 -f hosts python {TRAIN}", "parallel.gpus") == (16,)
+
+
+@pytest.mark.parametrize(("option", "each"), [("--ntasks=4", None), ("--ntasks-per-node=4", 4)])
+def test_slurm_repeats_only_the_count_that_it_was_given(option, each):
+    script = f"#SBATCH {option} -N1\npython {TRAIN} --epochs $SLURM_NTASKS --workers $SLURM_NTASKS_PER_NODE"
+    assert read(script, "job.tasks", "schedule.epochs", "data.workers") == (4, 4, each)
+
+
+def test_a_path_from_pwd_is_looked_for_beside_the_script():
+    write("sub/a.yaml", "lr: 0.5\nbatch_size: 8")
+    assert facts(write("sub/job.sh", "here=$(pwd)\npython train.py --config $here/a.yaml"))["optim.lr"] == 0.5
+    assert "optim.lr" not in facts(write("sub/job.sh", f"python train.py --config {os.getcwd()}/a.yaml"))

@@ -8,6 +8,9 @@ TRAIN = "train.py --lr 1e-4 --epochs 1"
 TWO_NODES = "#SBATCH --nodes=2 --ntasks-per-node=1 --gres=gpu:4\n"
 STATIC = "torchrun --nnodes 2 --nproc_per_node 4 --master_addr $HEAD"
 LIGHTNING = "python main.py fit --trainer.devices 4 --trainer.max_epochs 1 --model.lr 0.1"
+HYDRA = "python train.py trainer._target_=lightning.pytorch.Trainer trainer.devices=4 model.lr=0.1 data.batch_size=8"
+FOUR = f"torchrun --nproc_per_node 4 {TRAIN}"
+CUDA = f"python {TRAIN} --device cuda"
 FAMILIES = ("--select", "shell,slurm,launch")
 
 
@@ -25,6 +28,7 @@ def found(script, target="none"):
         (" # why \\\n  --a 1", "inside a comment"),
         ("\n  --a 1", "no backslash"),
         ("\n  optim.lr=1", "no backslash"),
+        ('\n  "--a" 1', "no backslash"),
         (" \\\n  # why\n  epochs=3", "a comment line ends"),
     ],
 )
@@ -65,6 +69,24 @@ def test_each_way_to_break_a_command_is_named(ending, cause):
         f"#SBATCH --nodes=1 --ntasks-per-node=4\nsrun {LIGHTNING}",
         f"CUDA_VISIBLE_DEVICES=0 torchrun --nproc_per_node 4 {TRAIN} --device cpu",
         f"torchrun --standalone {TRAIN} & torchrun --standalone {TRAIN}",
+        f"#SBATCH --gres=gpu:4\nexport CUDA_VISIBLE_DEVICES=$SLURM_LOCALID\nsrun {FOUR}",
+        f"CUDA_VISIBLE_DEVICES=0 sbatch --gres=gpu:4 --wrap '{FOUR}'",
+        f"#SBATCH --ntasks=4\nsrun --ntasks-per-node=4 {LIGHTNING}",
+        f"#SBATCH --ntasks=4\nexport SLURM_NTASKS_PER_NODE=4\nsrun {LIGHTNING}",
+        f"#SBATCH --ntasks=4\nunset SLURM_NTASKS\n{LIGHTNING}",
+        f"#SBATCH --ntasks=4 --job-name=bash\n{LIGHTNING}",
+        f"#SBATCH --ntasks=4\n{LIGHTNING} --trainer.plugins LightningEnvironment",
+        f"#SBATCH --ntasks-per-node=4\nsrun {HYDRA}",
+        f"#SBATCH --exclusive\n{CUDA}",
+        f"#SBATCH --partition=dgx\n{CUDA}",
+        f"#SBATCH -C gpu --mem=8G\n{CUDA}",
+        f"#SBATCH --mem=8G\n{FOUR} --device cuda",
+        f"#SBATCH --mem=8G\npython {TRAIN} --device cpu",
+        f"sbatch --gpus=1 --mem=8G --wrap '{CUDA}'",
+        f"torchrun --master_port 65535 {TRAIN}",
+        f"MASTER_PORT=70001 torchrun --master_port 29501 {TRAIN}",
+        f"RUN='echo done'\npython {TRAIN}\n  $RUN",
+        f"DEBUG= ./prepare\nexport A= B\npython {TRAIN}",
     ],
 )
 def test_what_works_is_left_alone(script):
@@ -88,6 +110,37 @@ def test_what_works_is_left_alone(script):
         (f"#SBATCH -p gpu\n  #SBATCH --nodes=1\npython {TRAIN}", "sbatch-directive-ignored", "warning"),
         (f"pkill -f job; python {TRAIN}", "pkill-matches-own-shell", "warning"),
         (f"deepspeed {TRAIN} & deepspeed {TRAIN}", "rendezvous-port-shared", "warning"),
+        (f"#SBATCH --gres=gpu:4\nsrun env CUDA_VISIBLE_DEVICES=0 {FOUR}", "more-ranks-than-gpus", "error"),
+        (f"#SBATCH --gres=gpu:4\nCUDA_VISIBLE_DEVICES=0 {FOUR}", "more-ranks-than-gpus", "error"),
+        (f"#SBATCH --exclusive\nCUDA_VISIBLE_DEVICES=0 srun {FOUR}", "more-ranks-than-gpus", "warning"),
+        (f"CUDA_VISIBLE_DEVICES=0 mpirun -np 2 --bind-to none python {TRAIN}", "more-ranks-than-gpus", "error"),
+        (f"CUDA_VISIBLE_DEVICES=0 mpirun -np 2 --novel 1 python {TRAIN}", "more-ranks-than-gpus", "warning"),
+        (f"CUDA_VISIBLE_DEVICES=0 mpirun -np 2 $MORE python {TRAIN}", "more-ranks-than-gpus", "warning"),
+        (
+            f"CUDA_VISIBLE_DEVICES=0 accelerate launch --multi_gpu --num_processes 2 $MORE {TRAIN}",
+            "more-ranks-than-gpus",
+            "warning",
+        ),
+        (f"#SBATCH --nodes=1 --ntasks=4\nsrun {LIGHTNING}", "task-count-mismatch", "error"),
+        (f"#SBATCH --ntasks-per-node=2\nsrun {HYDRA}", "task-count-mismatch", "error"),
+        (f"#SBATCH --partition=gpu --mem=32G\nsrun {CUDA}", "no-gpu-requested", "warning"),
+        (f"#SBATCH --time=1:00:00\n{CUDA}", "no-gpu-requested", "warning"),
+        (f"torchrun --master_port 70001 {TRAIN}", "port-out-of-range", "error"),
+        (f"deepspeed --master_port=65536 {TRAIN}", "port-out-of-range", "warning"),
+        (f"python -m torch.distributed.launch --use_env --master_port 66665 {TRAIN}", "port-out-of-range", "warning"),
+        (
+            f"accelerate launch --multi_gpu --num_processes 2 --main_process_port 70001 {TRAIN}",
+            "port-out-of-range",
+            "error",
+        ),
+        (f"MASTER_PORT=70001 python {TRAIN}", "port-out-of-range", "warning"),
+        (f'A=(--a 1)\npython {TRAIN}\n  "${{A[@]}}"', "broken-continuation", "error"),
+        (f"A='--a 1'\npython {TRAIN}\n  $A", "broken-continuation", "error"),
+        (f'if [ "$1" = old ]; then\n  python {TRAIN}\n    --a 1\nfi', "broken-continuation", "warning"),
+        (f"if true; then\n  python {TRAIN}\n    --a 1\nfi", "broken-continuation", "error"),
+        (f"[ -f a ] && python {TRAIN} \u2013seed 1", "typographic-character", "warning"),
+        (f"MODEL= org/name\npython {TRAIN} --model $MODEL", "space-in-assignment", "warning"),
+        (f"export MODEL= org/name\npython {TRAIN}", "space-in-assignment", "warning"),
         (f"python {TRAIN}\r\n", "crlf-line-endings", "warning"),
     ],
 )
@@ -100,3 +153,20 @@ def test_this_hosts_gpus_do_not_count_against_a_script_that_is_only_checked(nvml
     assert spawn("check", "job.sh", *FAMILIES, **nvml("healthy")).returncode == 0
     gated = spawn("run", "--no-dry-run", *FAMILIES, "--", "bash", "job.sh", **nvml("healthy"))
     assert "error[more-ranks-than-gpus]" in gated.stderr
+
+
+@pytest.mark.parametrize(("condition", "severity"), [("true", "error"), ("[ -f a ]", "warning")])
+def test_line_endings_of_a_script_that_may_never_be_started(condition, severity):
+    write("other.sh", f"python {TRAIN} \\\r\n  --a 1\r\n")
+    assert found(f"{condition} && bash other.sh") == {"crlf-line-endings": severity}
+
+
+def test_a_containers_default_shm_is_shown_at_its_command():
+    script = write("job.sh", f"docker run --gpus all image \\\n  python {TRAIN} --image_size 224 --num_workers 8")
+    (finding,) = as_json("check", "--select", "shm-too-small", "--target", "none", script)["findings"]
+    assert [place["line"] for place in (finding, *finding["related"])] == [2, 1]
+
+
+def test_a_current_torch_refuses_the_port_of_any_launcher():
+    script = write("job.sh", f"deepspeed --master_port 70001 {TRAIN}")
+    assert severities(script, *FAMILIES, "--set", "packages.torch=2.8.0") == {"port-out-of-range": "error"}

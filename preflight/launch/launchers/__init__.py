@@ -4,7 +4,7 @@ from preflight.core.fact import Fact
 from preflight.core.lazy import regex
 from preflight.core.records import replace
 from preflight.launch.context import Launch
-from preflight.launch.launchers import distributed, frameworks, remote, slurm, wrappers
+from preflight.launch.launchers import distributed, frameworks, mpi, remote, slurm, wrappers
 from preflight.launch.launchers.step import Command, Launcher, Script, Step, base_name
 from preflight.launch.launchers.wrappers import managed, passing
 from preflight.launch.words import UNKNOWN, Word, joined
@@ -23,7 +23,7 @@ _LAUNCHERS: dict[str, Launcher] = {
     **dict.fromkeys(("poetry", "pdm", "pipenv", "pixi", "hatch", "rye"), managed("e environment C P manifest_path")),
     **dict.fromkeys(("accelerate", "accelerate-launch"), distributed.accelerate),
     **dict.fromkeys(("deepspeed", "ds"), distributed.deepspeed),
-    **dict.fromkeys(("mpirun", "mpiexec", "horovodrun"), distributed.mpirun),
+    **dict.fromkeys(("mpirun", "mpiexec", "mpiexec.hydra", "horovodrun"), mpi.mpirun),
     **dict.fromkeys(("docker", "podman", "nvidia-docker"), remote.docker),
     **dict.fromkeys(("apptainer", "singularity"), remote.apptainer),
     **dict.fromkeys(("llamafactory-cli", "lmf"), frameworks.llamafactory),

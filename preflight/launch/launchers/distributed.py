@@ -1,7 +1,5 @@
 """Launchers that start a process for each GPU."""
 
-import re
-from itertools import pairwise
 from typing import Any
 
 from preflight.core.fact import Fact, restate
@@ -37,8 +35,8 @@ def torchrun_context(options: Options, context: Context, default: Fact[int] | No
     """`default` is the process count where none is given."""
 
     def given(name: str, parse: Parser[Any]) -> Fact[Any] | None:
-        least = 3 if name.startswith(("npr", "nno")) else len(name)  # argparse takes the start of a name
-        if (fact := options.fact(" ".join(name[:end] for end in range(least, len(name) + 1)), parse)) is not None:
+        least = name[:3] if name.startswith(("npr", "nno")) else name
+        if (fact := options.fact(_shortened(name, least), parse)) is not None:
             return fact
         if options.unseen:
             return word_fact(options.unseen, f"--{name}", parse)
@@ -80,8 +78,10 @@ def accelerate(command: Command) -> Step:
 def deepspeed(command: Command) -> Step:
     options = read_options(command.words[1:], switches=_DEEPSPEED_SWITCHES)
     context = command.context
-    processes, nodes = options.fact("num_gpus num_accelerators", count), options.fact("num_nodes", count)
-    if include := options.word("i include"):
+    processes = options.fact(f"{_shortened('num_gpus', 'num_g')} num_accelerators", count)
+    nodes = options.fact(_shortened("num_nodes", "num_n"), count)
+    hosts = options.word(f"H {_shortened('hostfile', 'ho')}")
+    if include := options.word(f"i {_shortened('include', 'in')}"):
         slots = word_fact(include, "--include", lambda text: [host.partition(":")[2] for host in str(text).split("@")])
         nodes = restate(slots, len(slots.get([])))
         if all(listed := slots.get([""])):
@@ -90,9 +90,11 @@ def deepspeed(command: Command) -> Step:
             context = context.exporting({VISIBLE_DEVICES: include.cut(include.text.index(":") + 1)})
     elif processes is not None or options.has("e exclude"):  # it then numbers the cards itself
         context = context.exporting({VISIBLE_DEVICES: None})
-    elif not options.has("H hostfile") and (visible := context.variable(VISIBLE_DEVICES, context.commands[-1])):
+    elif not hosts and (visible := context.variable(VISIBLE_DEVICES, context.commands[-1])):
         processes = word_fact(visible, VISIBLE_DEVICES, lambda text: str(text).count(",") + 1) if visible.text else None
-    if nodes is None and (unseen := options.word("H hostfile") or options.unseen):
+        if processes is not None and options.unseen:
+            processes = processes.assumed(f"{options.unseen.shown} may set another count")
+    if nodes is None and (unseen := hosts or options.unseen):
         nodes = replace(Fact.unknown(reason="the host file lists the nodes"), span=unseen.place)
     port = options.fact("master_port", whole)
     if port is None and not options.unseen:
@@ -101,33 +103,16 @@ def deepspeed(command: Command) -> Step:
     return _script(command, options, started_by("deepspeed", context, processes, nodes))
 
 
-def mpirun(command: Command) -> Step:
-    """Open MPI's and Horovod's options have one dash or two, and some take two values."""
-    words, context = command.words, command.context
-    start = next(
-        (at for at, word in enumerate(words) if re.search(r"(^|/)(python[\d.]*|bash)$|\.(py|sh)$", word.text)), 0
-    )
-    if not start:
-        return None
-    given = {word.text.lstrip("-"): value for word, value in pairwise(words[:start])}
-    total = given.get("np") or given.get("n")
-    spread = (
-        any(name in given for name in ("H", "host", "hosts", "hostfile", "machinefile")) or "job.nodes" in context.facts
-    )
-    processes = word_fact(total, "-np", count) if total and not spread else None
-    for flag, value in pairwise(words[:start]):
-        if flag.text == "-x" and "=" in value.text:
-            name = value.text.partition("=")[0]
-            context = context.exporting({name: value.cut(len(name) + 1)})
-    context = context.stating({"job.started_once": Fact.unknown()})
-    return command.then(words[start:], started_by("mpirun", context, processes, None))
-
-
 def _script(command: Command, options: Options, context: Context) -> Step:
     inner = command.then(options.rest, replace(context, python=context.python or command.words[0].text))
     if options.has("no_python"):
         return inner
     return python_module(inner) if options.has("m module") else python_script(inner)
+
+
+def _shortened(name: str, least: str) -> str:
+    """argparse takes the start of an option's name, from the `least` that no other option shares."""
+    return " ".join(name[:end] for end in range(len(least), len(name) + 1))
 
 
 def _fixed_count(text: object) -> int:

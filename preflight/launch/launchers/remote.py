@@ -5,6 +5,7 @@ import re
 
 from preflight.core.fact import Fact
 from preflight.core.records import replace
+from preflight.core.span import Span
 from preflight.core.units import MIB, parse_size
 from preflight.core.values import count, number, whole
 from preflight.launch.context import Context
@@ -53,7 +54,7 @@ def docker(command: Command) -> Step:
     if folder := options.word("w workdir"):
         context = context.entered(folder)
     if is_known:
-        context = context.stating(_limits(options))
+        context = context.stating(_limits(options, command.words[0].span))
     # A container numbers the cards that it is given from 0, so which ones they are is lost.
     context = replace(context, host=None)
     words = options.rest[1:]
@@ -93,11 +94,11 @@ def _volumes(options: Options, outside: Folder) -> tuple[tuple[str, str], ...]:
     return tuple(volumes)
 
 
-def _limits(options: Options) -> dict[str, Fact[int] | None]:
+def _limits(options: Options, place: Span) -> dict[str, Fact[int] | None]:
     shm = options.fact("shm_size", _size)
     shares_shm = options.has("ipc") or any("/dev/shm" in flag.text for flag in options.all("v volume mount tmpfs"))
     if shm is None and not shares_shm:
-        shm = Fact(64 * MIB, "default", key="--shm-size")
+        shm = Fact(64 * MIB, "default", place, "--shm-size")
     gpus = options.fact("gpus", _gpus)
     return {
         "job.shm": None if options.has("ipc") and (ipc := options.word("ipc")) and ipc.text == "host" else shm,

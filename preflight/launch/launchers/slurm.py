@@ -2,18 +2,20 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from preflight.core.fact import Fact, derive
 from preflight.core.lazy import regex
 from preflight.core.records import replace
+from preflight.core.span import Span
 from preflight.core.units import MIB, parse_size
 from preflight.core.values import count, whole
 from preflight.launch.context import Context
 from preflight.launch.launchers.distributed import started_by
 from preflight.launch.launchers.step import Command, Options, Script, Step, read_options, variables
 from preflight.launch.words import Word
+from preflight.machine.visible import VISIBLE_DEVICES
 
 _SWITCHES = (
     "exclusive exact overlap contiguous hold H k no_kill kill_on_bad_exit K l label u unbuffered v verbose Q quiet "
@@ -30,15 +32,21 @@ _TIME = regex(r"(?:(\d{1,6})-)?(\d{1,9})(?::(\d{1,6}))?(?::(\d{1,6}))?")
 _VARIABLES = {
     "SLURM_NNODES": "job.nodes",
     "SLURM_JOB_NUM_NODES": "job.nodes",
-    "SLURM_NTASKS_PER_NODE": "job.tasks",
     "SLURM_GPUS_ON_NODE": "job.gpus",
 }
 _RANKS = ("SLURM_PROCID", "SLURM_NODEID", "SLURM_LOCALID")
+_PER_NODE = "ntasks_per_node tasks_per_node"
+# These are set only where their option is given.
 _REPEATED = {
     "SLURM_CPUS_PER_TASK": "c cpus_per_task",
     "SLURM_GPUS_PER_NODE": "gpus_per_node",
+    "SLURM_JOB_NAME": "J job_name",
     "SLURM_NTASKS": "n ntasks",
+    "SLURM_NTASKS_PER_NODE": _PER_NODE,
 }
+# The options and variables that may bring a job GPUs: by asking, with whole nodes, or with nodes of a certain kind.
+_MAY_BRING_GPUS = regex(r".*(gpu|gres|tres).*|G|exclusive|C|constraint")
+_ASKING_VARIABLES = ("SBATCH_GRES", "SBATCH_GPUS", "SBATCH_GPUS_PER_NODE", "SBATCH_GPUS_PER_TASK", "SBATCH_EXCLUSIVE")
 
 
 def sbatch(command: Command) -> Step:
@@ -59,10 +67,11 @@ def srun(command: Command) -> Step:
     options, context = read_options(command.words[1:], switches=_SWITCHES), command.context
     if context.allocation is not None or context.variable("SLURM_JOB_ID", command.words[0].span):
         step = Options((*(context.allocation or ()), *options.flags), unseen=options.unseen)
-        if options.has("n ntasks") and not options.has("ntasks_per_node"):
-            step = replace(step, flags=tuple(flag for flag in step.flags if flag.name != "ntasks_per_node"))
+        if options.has("n ntasks") and not options.has(_PER_NODE):
+            step = replace(step, flags=tuple(flag for flag in step.flags if flag.name not in _PER_NODE.split()))
         facts = _facts(step)
         context = _with_exports(replace(context, host=None), options)
+        context = context.exporting(_task_variables(step, facts) | _repeated(options))
         # The job's nodes stay what they were, whatever share of them this step takes.
         share, all_nodes = facts["job.nodes"], context.facts.get("job.nodes")
         covers_job = share is not None and all_nodes is not None and share.get(0) == all_nodes.get(-1)
@@ -72,6 +81,7 @@ def srun(command: Command) -> Step:
         context = _allocated(replace(context, elsewhere="srun"), options)
     context = context.stating({"job.started_once": Fact(False, "derived") if covers_job else Fact.unknown()})
     context = context.exporting(dict.fromkeys(_RANKS, Word.unknown(command.words[0].span)))
+    context = _with_own_devices(context, facts["job.gpus"], command.words[0].span)
     if options.has("container_image container"):
         context = replace(context, own_packages=True)
     tasks = facts["job.tasks"]
@@ -89,7 +99,10 @@ def batch_context(text: Word, context: Context, given: Options | None) -> Contex
         given = Options(())
     else:
         context = replace(context, elsewhere="sbatch", alongside=())
-    context = _allocated(context, Options((*flags, *given.flags), unseen=given.unseen))
+    options = Options((*flags, *given.flags), unseen=given.unseen)
+    context = _allocated(context, options)
+    context = _with_own_devices(context, context.facts.get("job.gpus"), text.span)
+    context = context.stating({"job.without_gpus": _without_gpus(options, context)})
     first = Word.of("0", replace(text.span, end=text.span.start))
     context = context.exporting(dict.fromkeys(_RANKS, first)).stating({"job.started_once": Fact(True, "derived")})
     return replace(context, shell="")  # SLURM runs a copy under another name
@@ -108,17 +121,56 @@ def _allocated(context: Context, options: Options) -> Context:
     # All of one job is on the same nodes, but which those are is the scheduler's choice.
     context = replace(context, allocation=options.flags, host=f"job {id(options)}")
     context = _with_exports(context, options).stating(facts)
-    given: dict[str, Word | None] = {name: word for name, flags in _REPEATED.items() if (word := options.word(flags))}
-    tasks, nodes = facts["job.tasks"], facts["job.nodes"]
-    known = {name: facts[fact] for name, fact in _VARIABLES.items()}
-    if tasks is not None and nodes is not None and "SLURM_NTASKS" not in given:
-        known["SLURM_NTASKS"] = derive(int.__mul__, tasks, nodes)
-    for name, fact in known.items():
-        if fact is not None and fact.known and fact.span:
-            given[name] = Word.of(str(fact.value), fact.span, "" if fact.firm else fact.reason)
+    given = _task_variables(options, facts) | _repeated(options)
+    for name, fact in _VARIABLES.items():
+        if word := _word_of(facts[fact]):
+            given[name] = word
     if folder := options.word("D chdir"):
         context = context.entered(folder)
     return context.exporting(given)
+
+
+def _repeated(options: Options) -> dict[str, Word]:
+    return {name: word for name, flags in _REPEATED.items() if (word := options.word(flags))}
+
+
+def _task_variables(options: Options, facts: Mapping[str, Fact[Any] | None]) -> dict[str, Word]:
+    tasks, nodes = facts["job.tasks"], facts["job.nodes"]
+    if options.unseen:
+        return dict.fromkeys(("SLURM_NTASKS", "SLURM_NTASKS_PER_NODE"), Word.unknown(options.unseen.span))
+    if total := options.word("n ntasks"):
+        return {"SLURM_NTASKS": total}
+    if not (each := options.word(_PER_NODE)):
+        return {}
+    product = None if tasks is None or nodes is None else derive(int.__mul__, tasks, nodes)
+    return {"SLURM_NTASKS": _word_of(product) or Word.unknown(each.span)}
+
+
+def _word_of(fact: Fact[Any] | None) -> Word | None:
+    if fact is None or not (fact.known and fact.span):
+        return None
+    return Word.of(str(fact.value), fact.span, "" if fact.firm else fact.reason)
+
+
+def _with_own_devices(context: Context, gpus: Fact[int] | None, place: Span) -> Context:
+    """SLURM lists the GPUs of each job and step anew, over what it inherits (`gres_common_gpu_set_env`)."""
+    if not (inherited := context.variable(VISIBLE_DEVICES, place)):
+        return context
+    is_replaced = gpus is not None and gpus.get(0) > 0
+    doubt = "SLURM replaces it on a cluster that hands out GPUs"
+    return context.exporting({VISIBLE_DEVICES: None if is_replaced else inherited.doubted(doubt)})
+
+
+def _without_gpus(options: Options, context: Context) -> Fact[bool] | None:
+    """A partition may hand out whole nodes, but hardly to a job that sizes its own share of one."""
+    if options.unseen or not options.flags or any(_MAY_BRING_GPUS.fullmatch(flag.name) for flag in options.flags):
+        return None
+    partition = options.all("p partition")
+    takes_share = any(flag.text != "0" for flag in options.all("mem mem_per_cpu"))
+    place = (partition or options.flags)[0].span
+    if (partition and not takes_share) or any(context.variable(name, place) for name in _ASKING_VARIABLES):
+        return None
+    return Fact(True, "assumed", place, reason="some clusters give GPUs unasked, and sbatch may be given more options")
 
 
 def _with_exports(context: Context, options: Options) -> Context:
@@ -134,7 +186,7 @@ def _with_exports(context: Context, options: Options) -> Context:
 def _facts(options: Options) -> dict[str, Fact[Any] | None]:
     nodes = options.fact("N nodes", _fixed)
     total = options.fact("n ntasks", count)
-    if nodes is None and not options.unseen and (total is None or total.get(2) == 1) and not options.has("G gpus"):
+    if nodes is None and not options.unseen and (total is None or total.get(2) == 1) and not _may_span(options):
         nodes = Fact(1, "default", key="--nodes")
 
     def each_node(fact: Fact[int] | None) -> Fact[int] | None:
@@ -147,7 +199,7 @@ def _facts(options: Options) -> dict[str, Fact[Any] | None]:
             return None
         return replace(derive(int.__mul__, fact, other), key=fact.key)
 
-    tasks = _first(options.fact("ntasks_per_node tasks_per_node", count), each_node(total))
+    tasks = _first(options.fact(_PER_NODE, count), each_node(total))
     one_or_more = _first(tasks, None if total is not None or options.unseen else Fact(1, "default"))
     gpus = _first(
         options.fact("gpus_per_node", _gpus),
@@ -171,6 +223,12 @@ def _facts(options: Options) -> dict[str, Fact[Any] | None]:
         "job.memory": memory,
         "job.time_limit": options.fact("t time", _seconds),
     }
+
+
+def _may_span(options: Options) -> bool:
+    """Whether the job may get several nodes without saying how many."""
+    names_several = any(not re.fullmatch(r"[\w.-]+", flag.text) for flag in options.all("w nodelist"))
+    return names_several or options.has("G gpus F nodefile")
 
 
 def _first(*facts: Fact[int] | None) -> Fact[int] | None:

@@ -73,9 +73,25 @@ def python_module(command: Command) -> Step:
     name, arguments = command.words[0], command.words[1:]
     if same := _MODULES_AS_COMMANDS.get(name.text):
         return command.then((*(Word.of(text, name.span) for text in same.split()), *arguments))
+    if (valued := _OBSERVERS.get(name.text)) is not None:
+        has_verb = [word.text for word in arguments[:1]] == ["run"]  # as coverage and memray have
+        options = read_options(arguments[has_verb:], valued=valued)
+        inner = command.then(options.rest)
+        return python_module(inner) if options.has("m module") else python_script(inner)
     return Launch(name, arguments, command.context, is_module=True)
 
 
+# Debuggers and profilers, which run the script or module after their options, with the options that take a value.
+_OBSERVERS = {
+    **dict.fromkeys(("cProfile", "profile"), "o outfile s sort"),
+    **dict.fromkeys(("pdb", "ipdb"), "c command"),
+    "debugpy": "listen connect log_to pid configure_subProcess configure_python configure_qt",
+    "trace": "f file C coverdir ignore_module ignore_dir",
+    "coverage": "source include omit rcfile data_file context concurrency",
+    "memray": "o output",
+    "pyinstrument": "o outfile r renderer i interval",
+    "torch.utils.bottleneck": "",
+}
 _MODULES_AS_COMMANDS = {
     "torch.distributed.run": "torchrun",
     "torch.distributed.launch": "torchrun",

@@ -7,7 +7,7 @@ from preflight.core.lazy import regex
 from preflight.core.records import replace
 from preflight.launch.shell.expansion import Expander
 from preflight.launch.shell.state import NOT_SET, YES, Variable
-from preflight.launch.words import Word, joined
+from preflight.launch.words import UNKNOWN, Word, joined
 from preflight.sources.shell.lexer import RawWord
 
 DECLARING = ("export", "declare", "typeset", "local", "readonly")
@@ -18,6 +18,12 @@ _KEYED = regex(r"\[(.*?)\]=")
 
 def is_assignment(shell: Expander, raw: RawWord) -> bool:
     return bool(_ASSIGNMENT.match(shell.text.text, raw.start, raw.end))
+
+
+def assigns_unknown_name(word: Word) -> bool:
+    """`$name=$2`, as a loop over a script's options has it."""
+    name, equals, _ = word.text.partition("=")
+    return bool(equals) and set(name) == {UNKNOWN}
 
 
 def assign(shell: Expander, raw: RawWord) -> str:
@@ -41,6 +47,8 @@ def declare(shell: Expander, command: str, arguments: Sequence[RawWord]) -> floa
         match = _ASSIGNMENT.match(word.text)
         name = match[1] if match else word.text
         if not name.isidentifier():
+            if assigns_unknown_name(word):
+                state.doubt_variables(f"the {command} at {word.span} may set it")
             if not word.known and "x" in options:  # as in `export $(xargs < .env)`
                 state.context = replace(state.context, unseen_exports=f"the export at {word.span} may set it")
             continue

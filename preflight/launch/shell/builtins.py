@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from preflight.core.lazy import regex
 from preflight.core.records import replace
 from preflight.launch.scripts import open_script
+from preflight.launch.shell.assignment import assigns_unknown_name
 from preflight.launch.shell.conditions import is_not_zero, test
 from preflight.launch.shell.state import ARGUMENT, MAYBE, NO, PRESUMABLY, YES, Variable
 from preflight.launch.words import UNKNOWN, Word, joined
@@ -19,6 +20,7 @@ Builtin = Callable[["Shell", Sequence[Word], Word | None], float]
 
 # These choose the Python, and seldom set anything else that a run depends on.
 _SETS_UP_PYTHON = regex(r"(.*/)?(activate|conda\.sh|mamba\.sh|\.?(bashrc|zshrc|(bash_)?profile))|/etc/.*")
+_READS_OPTIONS = "parse_options.sh"  # Kaldi's, by which `--stage 2` sets any variable that stands above it
 
 
 def _source(shell: "Shell", words: Sequence[Word], _: Word | None) -> float:
@@ -33,6 +35,8 @@ def _source(shell: "Shell", words: Sequence[Word], _: Word | None) -> float:
     except UnreadableError:
         unseen = f"{words[1].shown}, which could not be read, may set it"
         state.context = replace(state.context, own_packages=True, unseen_exports=unseen)
+        if words[1].text.endswith(_READS_OPTIONS) and (words[2:] or state.arguments):
+            state.doubt_variables(f"{words[1].shown} may set it from the script's arguments")
         return PRESUMABLY
     outer = state.arguments
     state.arguments = tuple(words[2:]) or outer
@@ -46,6 +50,8 @@ def _eval(shell: "Shell", words: Sequence[Word], _: Word | None) -> float:
     if len(words) == 2 and words[1].text == UNKNOWN:  # as in `eval "$(conda shell.bash hook)"`
         shell.state.context = replace(shell.state.context, own_packages=True)
         return PRESUMABLY
+    if words[1:] and assigns_unknown_name(words[1]):
+        shell.state.doubt_variables(f"the eval at {words[0].span} may set it")
     return shell.run_text(joined(words[1:])) if words[1:] else YES
 
 
@@ -121,8 +127,9 @@ def _wait(shell: "Shell", words: Sequence[Word], _: Word | None) -> float:
     return MAYBE if words[0].text == "kill" else PRESUMABLY
 
 
-def _test(_shell: "Shell", words: Sequence[Word], _: Word | None) -> float:
-    return test(words[1:-1] if words[0].text == "[" else words[1:], patterns=False)
+def _test(shell: "Shell", words: Sequence[Word], _: Word | None) -> float:
+    shell.tested = words[1:-1] if words[0].text == "[" else words[1:]
+    return test(shell.tested, patterns=False)
 
 
 BUILTINS: dict[str, Builtin] = {

@@ -37,7 +37,8 @@ def run_command(shell: "Shell", command: Simple) -> float:
         _record(shell, command, prefixes, [shell.whole(first)])
         return declare(shell, name, rest)
     if name == "[[":
-        return test([shell.whole(raw) for raw in rest[:-1]], patterns=True)
+        shell.tested = [shell.whole(raw) for raw in rest[:-1]]
+        return test(shell.tested, patterns=True)
     words = [word for raw in (first, *rest) for word in shell.fields(raw)]
     _record(shell, command, prefixes, words)
     stdin = shell.whole(command.input) if command.input else None
@@ -57,14 +58,15 @@ def restore(shell: "Shell", hidden: dict[str, Variable | None]) -> None:
 
 
 def _record(shell: "Shell", command: Simple, assignments: Sequence[RawWord], words: Sequence[Word]) -> None:
-    if (place := shell.place(command)) not in shell.trace.commands:
+    place, context = shell.place(command), shell.state.context
+    if (earlier := shell.trace.commands.get(place)) is None or (earlier.doubt and not context.doubt):
         text = shell.text.text
         assigned = tuple(
             (re.split(r"\W", text[raw.start : raw.end], maxsplit=1)[0], shell.place(raw)) for raw in assignments
         )
         texts, places = tuple(word.shown for word in words), tuple(word.span for word in words)
         note_text(" ".join(texts))
-        shell.trace.commands[place] = Command(place, texts, places, assigned, shell.state.context.shell)
+        shell.trace.commands[place] = Command(place, texts, places, assigned, context.shell, context.doubt)
 
 
 def _set_for_now(shell: "Shell", prefixes: Sequence[RawWord]) -> dict[str, Variable | None]:

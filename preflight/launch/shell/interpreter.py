@@ -40,6 +40,7 @@ _parsed = lru_cache(maxsize=32)(parse_script)  # a loop may source one file many
 class Shell(Expander):
     start: Starter
     branches: int = 0  # how many conditions the present statement stands under
+    tested: Sequence[Word] = ()  # the words of the latest test
     _left: list[tuple[float, State]] = field(default_factory=list)  # ways that ended in break, continue or return
 
     def run_text(self, text: Word) -> float:
@@ -80,7 +81,8 @@ class Shell(Expander):
             case syntax.Negation(body):
                 return YES - self._decide(body)
             case syntax.Arithmetic(expression):
-                return conditions.is_not_zero(self.calculate(self.whole(expression)))
+                self.tested = [self.whole(expression)]
+                return conditions.is_not_zero(self.calculate(self.tested[0]))
             case syntax.Function(name, body):
                 self.state.functions[name] = body, self.text
             case syntax.If():
@@ -107,6 +109,7 @@ class Shell(Expander):
             self.state.stop = ""
 
     def _decide(self, condition: Statement) -> float:
+        self.tested = ()
         chance = self.run(condition)
         return MAYBE if chance == PRESUMABLY else chance
 
@@ -146,6 +149,8 @@ class Shell(Expander):
         for sign, statement in chain.links:
             results: list[float] = []
             runs = (YES if chance >= PRESUMABLY else chance) if sign == "&&" else YES - chance
+            if runs == NO and chance != PRESUMABLY:
+                self._pass_over(statement)
             self._choose((runs, partial(self._run_into, statement, results)), (YES - runs, _nothing))
             chance = (min if sign == "&&" else max)([chance, *results])
         return chance
@@ -154,24 +159,37 @@ class Shell(Expander):
         results.append(self.run(statement))
 
     def _if(self, statement: syntax.If) -> None:
-        self._first_of(((self._decide(test), body) for test, body in statement.branches), statement.otherwise)
+        chances = (self._decide(test) for test, _ in statement.branches)
+        self._first_of(chances, [*(body for _, body in statement.branches), statement.otherwise])
 
     def _case(self, statement: syntax.Case) -> None:
         subject = self.whole(statement.subject)
-        branches = (
-            (max((conditions.matches(subject, self.whole(raw)) for raw in patterns), default=NO), body)
-            for patterns, body in statement.branches
+        self.tested = [subject]
+        chances = (
+            max((conditions.matches(subject, self.whole(raw)) for raw in patterns), default=NO)
+            for patterns, _ in statement.branches
         )
-        self._first_of(branches, syntax.Block(()))
+        self._first_of(chances, [*(body for _, body in statement.branches), syntax.Block(())])
 
-    def _first_of(self, branches: Iterator[tuple[float, Statement]], otherwise: Statement) -> None:
+    def _first_of(self, chances: Iterator[float], bodies: Sequence[Statement]) -> None:
+        """The last body has no test of its own."""
         ways: list[Way] = []
         rest = YES
-        for chance, body in branches:
+        for chance, body in zip(chances, bodies, strict=False):
             ways.append((min(chance, rest), partial(self.run, body)))
+            if chance == NO:
+                self._pass_over(body)
             if (rest := min(rest, YES - chance)) == NO:
+                self._pass_over(*bodies[len(ways) :])
                 break
-        self._choose(*ways, (rest, partial(self.run, otherwise)))
+        self._choose(*ways, (rest, partial(self.run, bodies[-1])))
+
+    def _pass_over(self, *bodies: Statement) -> None:
+        """Keep what a test rules out, with the assignment that settled it, or else the test itself."""
+        if places := [word.place for word in self.tested]:
+            switch = next((place for place in places if place.via), places[0])
+            for body in bodies:
+                self.trace.passed_over.setdefault(id(body), (body, self.text, switch))
 
     def _for(self, loop: syntax.For) -> None:
         name = self.whole(loop.name).text

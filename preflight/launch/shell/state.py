@@ -52,6 +52,12 @@ class State:
         old = self.find(name, word.span) or Variable({})
         self.variables[name] = replace(old, items={**old.items, key: word}, exported=old.exported or self.exports_all)
 
+    def doubt_variables(self, doubt: str) -> None:
+        """After an assignment to a name that only running could tell."""
+        for name, variable in self.variables.items():
+            if (word := variable.items.get("0")) and word.known and not word.doubt:
+                self.variables[name] = replace(variable, items={**variable.items, "0": word.doubted(doubt)})
+
     def for_child(self) -> Context:
         exports = {
             name: variable.items.get("0") if variable.exported else None

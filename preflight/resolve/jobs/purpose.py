@@ -19,6 +19,10 @@ _HANDLES_FILES = regex(
     r"|create|gen(?![a-z])|data(set)?s?(?![a-z]))"
 )
 _TRAINING_FLAG = regex(r"(do|is)_train(ing)?|(.*[._])?(lr|learning_rate|epochs?)|max_(train_)?steps|warmup.*")
+_GENERATION_FLAG = regex(
+    r"(max_)?(gen|generation|new|output)_(len|length|tokens)|num_beams|top_p|do_sample|greedy|prompts?|prompt_(len|file)"
+    r"|kv_(cache|offload).*|(num_)?(inference|sampling)_steps"
+)
 _OTHER_VERBS = ("test", "validate", "predict", "eval", "evaluate", "infer", "export", "generate")
 _EVALUATION_SWITCHES = ("eval", "evaluate", "eval_only", "only_eval", "test_only", "test", "do_eval", "do_predict")
 _FOR_TRAINING = ("torchrun", "accelerate", "deepspeed")
@@ -42,7 +46,8 @@ def surely_trains(launch: Launch, flags: Sequence[Flag]) -> bool:
     name = _name(launch, flags)
     if not _is_python(launch) or _USES_A_MODEL.search(name):
         return False
-    is_hinted = bool(_TRAINS.search(name)) or launch.context.launcher in _FOR_TRAINING
+    generates = any(_GENERATION_FLAG.fullmatch(flag.name) for flag in flags)  # launchers start inference too
+    is_hinted = bool(_TRAINS.search(name)) or (launch.context.launcher in _FOR_TRAINING and not generates)
     return _has_training_flag(flags) or (is_hinted and not _HANDLES_FILES.search(name))
 
 
