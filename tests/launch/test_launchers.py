@@ -42,6 +42,7 @@ def read(script, *names, target="none"):
         (f"mpirun -n 16 -ppn 8 -f hosts python {TRAIN}", "mpirun", 8, 2),
         (f"mpirun -np 16 -npernode 8 python {TRAIN}", "mpirun", 8, 2),
         (f"mpirun --np=16 --map-by ppr:8:node:pe=4 python {TRAIN}", "mpirun", 8, 2),
+        (f"mpirun -np 4 -wdir /opt/deepspeed python {TRAIN}", "mpirun", 4, 1),
         (f"mpirun -np 4 -N 8 python {TRAIN}", "mpirun", 4, 1),
         (f"mpirun -np 16 --map-by ppr:4:socket python {TRAIN}", "mpirun", None, None),
         (f"mpirun -np 16 --hostfile=hosts python {TRAIN}", "mpirun", None, None),

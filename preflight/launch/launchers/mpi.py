@@ -24,8 +24,9 @@ _SWITCHES = (
     "prepend_rank l v verbose q quiet genvall envall gloo mpi"
 )
 _WITH_TWO_VALUES = "mca gmca env genv"
+_FOLDERS = "wd wdir prefix"
 # Any other option may bring in further nodes.
-_KNOWN = f"{_TOTAL} {_HOSTS} {_SWITCHES} {_WITH_TWO_VALUES} x bind_to map_by rank_by wd wdir prefix output_filename"
+_KNOWN = f"{_TOTAL} {_HOSTS} {_SWITCHES} {_WITH_TWO_VALUES} {_FOLDERS} x bind_to map_by rank_by output_filename"
 # MPI takes its hosts from a scheduler, or from a file that one of these names.
 _HOST_VARIABLES = (
     "SLURM_JOB_ID PBS_NODEFILE LSB_HOSTS PE_HOSTFILE HYDRA_HOST_FILE I_MPI_HYDRA_HOST_FILE "
@@ -36,7 +37,8 @@ _DIRECTIVE = regex(r"(?m)^#(PBS|BSUB|PJM|COBALT|\$)[ \t]+-")
 
 def mpirun(command: Command) -> Step:
     words, context = command.words, command.context
-    start = next((at for at, word in enumerate(words) if _PROGRAM.fullmatch(word.text)), 0)
+    programs = (at for at in range(1, len(words)) if _PROGRAM.fullmatch(words[at].text))
+    start = next((at for at in programs if words[at - 1].text.lstrip("-") not in _FOLDERS.split()), 0)
     if not start:
         return None
     options = _read(words[1:start])
