@@ -211,8 +211,9 @@ def port_out_of_range(run: Run, machine: Machine) -> Findings:
     if launcher == "accelerate" and "accelerate" in run.configs and run.parallel.processes.get(1) > 1:
         port = run.keys("accelerate").get("main_process_port", whole)
     if port.get(0) > _LAST_PORT:
-        command = run.job.launcher.span
-        may_be_old = launcher == "deepspeed" or (command is not None and "torch.distributed.launch" in command.text)
+        # A command is often put together from variables, so its whole file is asked.
+        texts = [fact.span.source.text for fact in (port, run.job.launcher) if fact.span]
+        may_be_old = launcher == "deepspeed" or any("torch.distributed.launch" in text for text in texts)
         is_refused = not may_be_old or (machine.packages.release("torch") or (1,)) >= (2,)
         severity: Severity = "error" if is_refused else "warning"
         yield Finding(f"there is no port {port.value}", at=[port], help=advice, severity=severity)

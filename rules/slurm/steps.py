@@ -118,20 +118,17 @@ def task_count_mismatch(run: Run) -> Findings:
 
 
 def _lightning_devices(run: Run) -> Fact[int] | None:
-    """Those of a node. None unless the run is Lightning's, and Lightning takes its processes from SLURM."""
+    """Those of a node. None where Lightning does not take its processes from SLURM."""
     name = run.env.get("SLURM_JOB_NAME")
     if run.env.get("SLURM_NTASKS").span is None or (name.span and name.get("") in ("bash", "interactive")):
         return None
-    keys = run.keys(run.dialect)
+    keys = run.keys(*_LEAVE_IT_TO_SRUN)  # a Hydra config offers its Trainer's section too
     plugins = "".join(str(node.plain()) for path, node in keys if "plugins" in path[-1])
     if "Environment" in plugins.replace("SLURMEnvironment", ""):
         return None
     if run.dialect in _LEAVE_IT_TO_SRUN:
         return run.parallel.processes
-    target = keys.get("trainer._target_", str).get("")
-    if target.startswith(("lightning.", "pytorch_lightning.")) and target.endswith(".Trainer"):
-        return keys.get("trainer.devices", lambda raw: values.count(len(raw) if isinstance(raw, list) else raw))
-    return None
+    return keys.get("trainer.devices", lambda raw: values.count(len(raw) if isinstance(raw, list) else raw))
 
 
 def _lightning_tasks(run: Run, devices: Fact[int]) -> Findings:

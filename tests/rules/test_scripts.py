@@ -127,7 +127,7 @@ def test_what_works_is_left_alone(script):
         (f"#SBATCH --time=1:00:00\n{CUDA}", "no-gpu-requested", "warning"),
         (f"torchrun --master_port 70001 {TRAIN}", "port-out-of-range", "error"),
         (f"deepspeed --master_port=65536 {TRAIN}", "port-out-of-range", "warning"),
-        (f"python -m torch.distributed.launch --use_env --master_port 66665 {TRAIN}", "port-out-of-range", "warning"),
+        (f"C='python -m torch.distributed.launch --master_port 66665'\n$C {TRAIN}", "port-out-of-range", "warning"),
         (
             f"accelerate launch --multi_gpu --num_processes 2 --main_process_port 70001 {TRAIN}",
             "port-out-of-range",
