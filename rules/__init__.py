@@ -14,6 +14,7 @@ ON_NEED: dict[str, tuple[type | str, ...]] = {
     "frameworks.litgpt": ("litgpt",),
     "frameworks.llamafactory": ("llamafactory",),
     "frameworks.megatron": ("generic",),
+    "frameworks.nanotron": ("nanotron",),
     "frameworks.torchtune": ("torchtune",),
     "frameworks.verl": ("generic",),
     "frameworks.yolo": ("ultralytics", "yolov5"),

@@ -8,6 +8,7 @@ from preflight.core.keys import Keys
 from preflight.core.machine import release
 from preflight.core.records import dataclass
 
+ABOVE_ONE = r"[2-9]|[1-9]\d+"
 _OFF = r"false|none|no|0|0\.0|\[\]|\{\}|"
 
 

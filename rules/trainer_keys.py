@@ -1,8 +1,8 @@
-"""The keys of transformers' TrainingArguments, in whichever config holds them."""
+"""The arguments of transformers' Trainer and of Lightning's, in whichever config holds them."""
 
 from typing import Any, TypeVar
 
-from preflight import Fact, Run
+from preflight import Document, Fact, Machine, Run
 from preflight.core import values
 from preflight.core.fact import shared_by_rules
 from preflight.core.keys import Keys, NotApplicableError
@@ -63,3 +63,18 @@ def evaluates(keys: Keys) -> bool:
 def is_grpo(run: Run) -> bool:
     """By the program's name, or by a key that no other trainer of TRL's first releases with it has."""
     return "grpo" in run.job.program.get("") or run.keys(run.dialect).document.has("num_generations")
+
+
+def lightning_version(document: Document, machine: Machine) -> str:
+    """Empty when unknown. The two packages share their code and their numbers, and Hydra's target names one."""
+    names = ["lightning", "pytorch-lightning"]
+    if target := document.find("trainer._target_"):
+        names = [str(target.value).partition(".")[0]]
+    versions = {machine.packages.get(name).get("") for name in names} - {""}
+    return versions.pop() if len(versions) == 1 else ""
+
+
+def reaches_lightning(document: Document) -> bool:
+    """Whether Lightning's CLI or Hydra hands the `trainer` section on as it is written."""
+    text = str(document.root.plain())
+    return document.has("_positional", "trainer._target_") or "'class_path'" in text or ".class_path'" in text

@@ -1,7 +1,11 @@
 """accelerate's settings against DeepSpeed's file and the trainer's."""
 
+from itertools import combinations
+
 from preflight import Finding, Findings, Run, rule
 from preflight.core import values
+from preflight.core.records import replace
+from preflight_rules.conflicts import Conflict, Setting, conflicts, off, on
 from preflight_rules.trainer_keys import find_trainer, is_stated, lowered
 
 _LEFT_TO_THE_FILE = (
@@ -13,6 +17,33 @@ _LEFT_TO_THE_FILE = (
     "offload_optimizer_nvme_path",
     "offload_param_nvme_path",
     "zero3_save_16bit_model",
+)
+_MODES = ("multi_gpu", "cpu", "use_deepspeed", "use_fsdp")
+_ONE_ID = (Setting("gpu_ids", r"\d+"), Setting("num_machines", "1", "1"))
+_LAUNCH = (
+    *(
+        Conflict((on(first), on(second)), f"`--{first}` and `--{second}` exclude each other", f"remove `--{first}`")
+        for first, second in combinations(_MODES, 2)
+    ),
+    Conflict(
+        (
+            *_ONE_ID,
+            Setting("distributed_type", "multi_gpu"),
+            *map(off, ("cpu", "use_deepspeed", "use_fsdp", "use_megatron_lm")),
+        ),
+        "the launch is for several GPUs, and one is listed",
+        "list more in `gpu_ids`, or set `distributed_type` to 'NO'",
+    ),
+    Conflict(
+        (
+            Setting("fsdp_config.fsdp_sync_module_states", "false"),
+            Setting("fsdp_config.fsdp_cpu_ram_efficient_loading", "true"),
+            Setting("distributed_type", "fsdp"),
+            *map(off, ("fsdp_sync_module_states", "multi_gpu", "use_deepspeed")),
+        ),
+        "only the first rank loads the weights, and nothing sends them to the others",
+        "set `fsdp_sync_module_states` to true",
+    ),
 )
 
 
@@ -89,3 +120,26 @@ def launcher_precision_overridden(run: Run) -> Findings:
     if find_trainer(run) is not None and mixed.known and is_stated(own) and own.value != mixed.value:
         message = f"{mixed.spelling} is {mixed}, but {own.spelling} makes the run compute in {own}"
         yield Finding(message, at=[mixed, own], help="make the two agree")
+
+
+@rule("error")
+def accelerate_launch_conflict(run: Run) -> Findings:
+    """`accelerate launch` refuses these flags, or these keys of its file, before it starts any process.
+
+    For a file that is checked alone it is a warning, since flags may overrule it.
+
+    Example, bad (-) and good (+):
+
+    ```diff train.sh
+    - accelerate launch --multi_gpu --use_deepspeed --num_processes 2 train.py --lr 1e-4 --batch_size 8
+    + accelerate launch --use_deepspeed --num_processes 2 train.py --lr 1e-4 --batch_size 8
+    ```
+
+        preflight check train.sh --target none
+
+    Sources:
+    - accelerate 0.24 to 1.16, `commands/launch.py` and `utils/launch.py`.
+    - https://github.com/showlab/Tune-A-Video/issues/96
+    """
+    for finding in conflicts(run.keys("accelerate"), _LAUNCH):
+        yield finding if run.job.launcher.known else replace(finding, severity="warning")

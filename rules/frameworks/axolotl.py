@@ -1,5 +1,7 @@
 """Axolotl."""
 
+from itertools import combinations
+
 from preflight import Finding, Findings, Machine, Run, rule
 from preflight.core.keys import node_fact
 from preflight_rules.conflicts import Conflict, Setting, conflicts, off, on
@@ -12,19 +14,25 @@ _ONE_OF_TWO = (
     ("val_set_size", "test_datasets"),
     ("sample_packing", "rl"),
 )
+_LOSSES = ("cut_cross_entropy", "chunked_cross_entropy", "liger_cross_entropy", "liger_fused_linear_cross_entropy")
+_OLD_ATTENTION = ("flash_attention", "sdp_attention", "flex_attention", "xformers_attention", "sage_attention")
+# Each with the first release that refuses the pair.
+_LATER_ONE_OF_TWO = (
+    *(("val_set_size", key, "0.13") for key in ("pretraining_dataset", "streaming")),
+    *((first, second, "0.13.1") for first, second in combinations(_LOSSES, 2)),
+    *((key, "attn_implementation", "0.17") for key in _OLD_ATTENTION),
+    *((key, "tokenizer_use_mistral_common", "0.10") for key in ("special_tokens", "tokens", "chat_template")),
+    ("lora_dropout", "lora_target_parameters", "0.15"),
+    ("batch_flattening", "sample_packing", "0.7"),
+)
 _TRAINING = (
     *(
         Conflict((on(first), on(second)), f"Axolotl refuses `{first}` with `{second}`", f"remove `{first}`")
         for first, second in _ONE_OF_TWO
     ),
     *(
-        Conflict(
-            (on("val_set_size"), on(key)),
-            f"Axolotl refuses `val_set_size` with `{key}`",
-            "remove `val_set_size`",
-            "0.13",
-        )
-        for key in ("pretraining_dataset", "streaming")
+        Conflict((on(first), on(second)), f"Axolotl refuses `{first}` with `{second}`", f"remove `{first}`", since)
+        for first, second, since in _LATER_ONE_OF_TWO
     ),
     Conflict(
         (on("eval_table_size"), on("sample_packing"), Setting("eval_sample_packing", "true|none")),
@@ -76,12 +84,39 @@ _TRAINING = (
         "set `optimizer` to adamw_torch",
         before="0.20",
     ),
+    Conflict(
+        (on("activation_offloading"), off("gradient_checkpointing")),
+        "activation offloading needs checkpointing",
+        "set `gradient_checkpointing` to true",
+        "0.12",
+    ),
+    *(
+        Conflict(
+            (on(key), Setting("rl", "dpo|kto|orpo|ipo"), Setting("fsdp_version", "2"), on("fsdp_config")),
+            "quantised weights do not work with FSDP2 in preference training",
+            f"remove `{key}`, or use DeepSpeed",
+            "0.12",
+        )
+        for key in ("load_in_4bit", "load_in_8bit")
+    ),
+)
+# Like any removed key, these are no finding while the version is unknown.
+_REMOVED = (
+    Conflict(
+        (on("fsdp"),),
+        "Axolotl no longer has FSDP1, which this list is for",
+        "remove it, and keep `fsdp_config`",
+        "0.20",
+    ),
+    Conflict(
+        (Setting("fsdp_version fsdp_config.fsdp_version", "1"),), "Axolotl no longer has FSDP1", "set it to 2", "0.20"
+    ),
 )
 
 
 @rule("error")
 def axolotl_training_conflict(run: Run, machine: Machine) -> Findings:
-    """Axolotl refuses these settings of the schedule, the batch, evaluation or the optimizer together.
+    """Axolotl refuses these settings of the schedule, batch, evaluation, optimizer, kernels or tokenizer together.
 
     Example, bad (-) and good (+):
 
@@ -100,7 +135,7 @@ def axolotl_training_conflict(run: Run, machine: Machine) -> Findings:
     - Axolotl 0.8 to 0.21, `utils/schemas/validation.py` and `config.py`.
     """
     keys, installed = run.keys("axolotl"), machine.packages.release("axolotl")
-    yield from conflicts(keys, _TRAINING, installed)
+    yield from conflicts(keys, (*_TRAINING, *_REMOVED) if installed else _TRAINING, installed)
     datasets = keys.document.find("datasets")
     if installed and installed >= (0, 8) and datasets and isinstance(datasets.value, list):
         for kind in (dataset.at("type") for dataset in datasets.value):

@@ -3,11 +3,35 @@
 from preflight import Finding, Findings, Machine, Run, rule
 from preflight.core import values
 from preflight.core.machine import release
+from preflight.core.records import replace
 from preflight.core.units import show
+from preflight_rules.conflicts import Conflict, Setting, conflicts, on
 from preflight_rules.trainer_keys import find_trainer, glance, lowered
 
 _DEFAULT_PEAK = 1e-3
 _BATCH_KEYS = ("train_batch_size", "train_micro_batch_size_per_gpu")
+_ZERO = Setting("zero_optimization.stage", "[123]")
+_ENGINE = (
+    Conflict(
+        (on("amp.enabled"), _ZERO), "Apex's AMP does not work with ZeRO", "use the `fp16` or `bf16` section instead"
+    ),
+    Conflict(
+        (
+            Setting("zero_optimization.offload_optimizer.ratio", r"0(\.\d*)?"),
+            Setting("zero_optimization.stage", "[12]"),
+        ),
+        "a part of the optimizer can be offloaded only at ZeRO stage 3",
+        "remove `ratio`, or set `stage` to 3",
+        "0.13",
+    ),
+)
+_OPTIMIZER = (
+    Conflict(
+        (Setting("optimizer.type", "onebit(adam|lamb)|zerooneadam"), _ZERO),
+        "an optimizer that compresses its gradients does not work with ZeRO",
+        "set `type` to AdamW, or `stage` to 0",
+    ),
+)
 
 
 @rule("warning")
@@ -163,3 +187,36 @@ def deepspeed_schedule_sets_rate(run: Run) -> Findings:
             at=[peak, name, rate],
             help=peak.set_to(asked),
         )
+
+
+@rule("error")
+def deepspeed_settings_conflict(run: Run, machine: Machine) -> Findings:
+    """DeepSpeed refuses this feature at this ZeRO stage, once the model has loaded.
+
+    For the optimizer it is a warning outside the Trainer, since a script may bring one of its own.
+
+    Example, bad (-) and good (+):
+
+    ```diff ds.json
+      {
+        "train_micro_batch_size_per_gpu": 8,
+    -   "optimizer": {"type": "OneBitAdam", "params": {"lr": 1e-4}},
+    +   "optimizer": {"type": "AdamW", "params": {"lr": 1e-4}},
+        "zero_optimization": {"stage": 2}
+      }
+    ```
+
+    ```diff train.sh
+      deepspeed run_clm.py --model_name_or_path gpt2 --learning_rate 1e-4 --do_train --deepspeed ds.json
+    ```
+
+        preflight check train.sh --target none
+
+    Sources:
+    - DeepSpeed 0.10 to 0.19, `runtime/engine.py` and `runtime/zero/config.py`.
+    - https://github.com/deepspeedai/DeepSpeed/issues/5046
+    """
+    keys = run.keys("deepspeed")
+    yield from conflicts(keys, _ENGINE, machine.packages.release("deepspeed"))
+    for finding in conflicts(keys, _OPTIMIZER):
+        yield finding if find_trainer(run) is not None else replace(finding, severity="warning")

@@ -1,7 +1,10 @@
 """Lightning."""
 
-from preflight import Findings, Run, rule
+from preflight import Finding, Findings, Machine, Run, rule
+from preflight.core.machine import release
+from preflight.core.records import replace
 from preflight_rules.conflicts import Conflict, Setting, conflicts, on
+from preflight_rules.trainer_keys import lightning_version, reaches_lightning
 
 _CLIPS = on("trainer.gradient_clip_val")
 _CLIPPING = (
@@ -21,6 +24,42 @@ _CLIPPING = (
         (_CLIPS, on("optimizer.init_args.fused"), Setting("trainer.precision", "16(-mixed)?")),
         "Lightning cannot clip gradients for a fused optimizer in fp16",
         "set `optimizer.init_args.fused` to false",
+    ),
+)
+_ARGUMENTS = (
+    Conflict(
+        (Setting("trainer.precision", r"(fp|float|bfloat)(16|32|64)(-\w+)?"),),
+        "Lightning has no precision of this name",
+        "write it as 16-mixed, bf16-mixed, bf16-true or 32-true",
+    ),
+    Conflict(
+        (
+            Setting("optimizer.class_path", r"torch\.optim\.\w+"),
+            Setting("trainer.strategy", "deepspeed_stage_[23]_offload(_nvme)?"),
+        ),
+        "DeepSpeed offloads only its own optimizers",
+        "set `optimizer.class_path` to deepspeed.ops.adam.DeepSpeedCPUAdam",
+    ),
+)
+_BY_RELEASE = (
+    Conflict(
+        (Setting("trainer.precision", r"\w+-(mixed|true)"),),
+        "this name of a precision needs Lightning 2",
+        "write 16, bf16 or 32, or upgrade Lightning",
+        before="2",
+    ),
+    Conflict(
+        (Setting("trainer.precision", "(bf)?16-true"),),
+        "16-bit weights need Lightning 2.1",
+        "write bf16-mixed, or upgrade Lightning",
+        "2",
+        "2.1",
+    ),
+    Conflict(
+        (Setting("trainer.strategy", r"dp|ddp2|ddp_(fully_)?sharded\w*|fsdp_native\w*"),),
+        "Lightning 2 no longer has this strategy",
+        "set `trainer.strategy` to ddp or fsdp",
+        "2",
     ),
 )
 
@@ -47,3 +86,40 @@ def lightning_cannot_clip(run: Run) -> Findings:
     - Lightning 2.6, `pytorch/plugins/precision/fsdp.py` and `amp.py`.
     """
     yield from conflicts(run.keys("lightning"), _CLIPPING)
+
+
+@rule("error")
+def lightning_argument_refused(run: Run, machine: Machine) -> Findings:
+    """Lightning's Trainer refuses this precision or strategy, whose names changed with Lightning 2.
+
+    A name of another release is no finding while the version is unknown. It is a warning unless Lightning's CLI or
+    Hydra's `_target_` hands the section on.
+
+    Example, bad (-) and good (+):
+
+    ```diff fit.yaml
+      model:
+        class_path: project.Model
+      trainer:
+        max_epochs: 10
+    -   precision: 16-mixed
+    +   precision: 16
+    ```
+
+        preflight check fit.yaml --target none --set packages.pytorch-lightning=1.9.5
+
+    Sources:
+    - Lightning 1.9 to 2.6, `trainer/connectors/accelerator_connector.py`.
+    - https://github.com/bytedance/MVDream-threestudio/issues/5
+    - https://github.com/RuslanKhalitov/ChordMixer/issues/2
+    - https://github.com/Lightning-AI/pytorch-lightning/issues/17603
+    """
+    keys = run.keys("lightning")
+    found = list(conflicts(keys, _ARGUMENTS))
+    if version := lightning_version(keys.document, machine):
+        found += conflicts(keys, _BY_RELEASE, release(version))
+        strategy = keys.document.find("trainer.strategy")
+        if strategy is not None and strategy.value is None and release(version) >= (2,):
+            found += [Finding("Lightning 2 takes no null strategy", at=[strategy.span], help="set it to auto")]
+    for finding in found:
+        yield finding if reaches_lightning(keys.document) else replace(finding, severity="warning")

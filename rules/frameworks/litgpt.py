@@ -1,7 +1,7 @@
 """litgpt."""
 
 from preflight import Findings, Run, rule
-from preflight_rules.conflicts import Conflict, Setting, conflicts, on
+from preflight_rules.conflicts import ABOVE_ONE, Conflict, Setting, conflicts, on
 
 _GIVEN = r"(?!none$).*"
 
@@ -30,7 +30,7 @@ _TUNING = (
     ),
     *(
         Conflict(
-            (Setting(key, r"[2-9]|[1-9]\d+"), _QUANTIZES),
+            (Setting(key, ABOVE_ONE), _QUANTIZES),
             "quantised weights train on one GPU only",
             f"set `{key}` to 1, or remove `quantize`",
         )

@@ -3,7 +3,8 @@
 from itertools import combinations
 
 from preflight import Finding, Findings, Machine, Run, rule
-from preflight_rules.conflicts import Conflict, Setting, conflicts, off, on
+from preflight_rules.conflicts import ABOVE_ONE, Conflict, Setting, conflicts, off, on
+from preflight_rules.parallel.sharding import is_distributed
 from preflight_rules.trainer_keys import find_trainer
 
 _OPTIMIZERS = ("use_galore", "use_apollo", "use_badam")
@@ -18,6 +19,13 @@ _ONE_OF_TWO = (
 )
 _FOR_SFT = {"predict_with_generate": "", "neat_packing": "", "train_on_prompt": "0.9", "mask_history": "0.9"}
 _LORA = Setting("finetuning_type", "lora", "lora")
+_NO_LORA = Setting("finetuning_type", "full|freeze")
+_FOR_LORA = {
+    "adapter_name_or_path": "",
+    "loraplus_lr_ratio": "",
+    **dict.fromkeys(("use_rslora", "use_dora", "pissa_init"), "0.8.3"),
+}
+_LAYERWISE = [(on(f"{name}_layerwise"), on(f"use_{name}")) for name in ("galore", "apollo")]
 _TRAINING = (
     *(
         Conflict((on(first), on(second)), f"LLaMA-Factory refuses `{first}` with `{second}`", f"remove `{first}`")
@@ -56,12 +64,66 @@ _TRAINING = (
         "label smoothing is for the sigmoid loss alone",
         "remove `dpo_label_smoothing`",
     ),
+    *(
+        Conflict(
+            (on(key), _NO_LORA), f"`{key}` is for LoRA alone", "remove it, or set `finetuning_type` to lora", since
+        )
+        for key, since in _FOR_LORA.items()
+    ),
+    Conflict(
+        (on("load_best_model_at_end"), Setting("stage", "rm|ppo")),
+        "this stage cannot load its best model",
+        "remove `load_best_model_at_end`",
+    ),
+    Conflict(
+        (Setting("reward_model_type", "lora", "lora"), Setting("stage", "ppo"), _NO_LORA),
+        "a reward model that is an adapter needs PPO with LoRA",
+        "merge the reward model, and set `reward_model_type` to full",
+    ),
+    Conflict(
+        (off("predict_with_generate"), on("do_predict"), Setting("stage", "sft", "sft")),
+        "predictions are saved only when they are generated",
+        "set `predict_with_generate` to true",
+    ),
+    Conflict(
+        (Setting("infer_backend", "vllm|sglang"), on("do_train")),
+        "this backend is for serving, and is refused in training",
+        "remove `infer_backend`",
+    ),
+    Conflict(
+        (on("interleave_probs"), Setting("mix_strategy", "concat", "concat")),
+        "`interleave_probs` is for interleaved data sets",
+        "set `mix_strategy` to interleave_under or interleave_over",
+        "0.8.3",
+    ),
+    *(
+        Conflict(
+            (Setting("gradient_accumulation_steps", ABOVE_ONE), *layerwise, on("do_train")),
+            "a layer-wise optimizer steps in the backward pass, and cannot accumulate",
+            "set `gradient_accumulation_steps` to 1",
+        )
+        for layerwise in _LAYERWISE
+    ),
+)
+_DISTRIBUTED = (
+    *(
+        Conflict(
+            layerwise, "a layer-wise optimizer trains on one GPU only", f"remove `{layerwise[0].key}`, or use one GPU"
+        )
+        for layerwise in _LAYERWISE
+    ),
+    Conflict(
+        (Setting("badam_mode", "ratio"), on("use_badam")),
+        "BAdam by ratio trains on one GPU only",
+        "set `badam_mode` to layer, and use ZeRO-3",
+        "0.8.3",
+    ),
 )
 
 
 @rule("error")
 def llamafactory_training_conflict(run: Run, machine: Machine) -> Findings:
-    """LLaMA-Factory refuses these settings of the optimizer, the stage, streaming or evaluation together.
+    """LLaMA-Factory refuses these settings of the optimizer, the adapter, the stage, the data or evaluation together.
 
     Example, bad (-) and good (+):
 
@@ -77,11 +139,16 @@ def llamafactory_training_conflict(run: Run, machine: Machine) -> Findings:
         preflight check sft.yaml --target none
 
     Sources:
-    - LLaMA-Factory 0.9.5, `launcher.py`, `hparams/parser.py`, `data_args.py` and `finetuning_args.py`.
+    - LLaMA-Factory 0.9.5, `launcher.py`, `hparams/parser.py`, `data_args.py` and `finetuning_args.py`, and
+      `train/trainer_utils.py`.
+    - https://github.com/hiyouga/LlamaFactory/issues/1626 and https://github.com/hiyouga/LlamaFactory/issues/8415
     """
     keys = run.keys("llamafactory")
     if find_trainer(run) is not None:  # the v1 layout has other keys
-        yield from conflicts(keys, _TRAINING, machine.packages.release("llamafactory"))
+        installed = machine.packages.release("llamafactory")
+        yield from conflicts(keys, _TRAINING, installed)
+        if keys.document.has(*_OPTIMIZERS) and is_distributed(run):
+            yield from conflicts(keys, _DISTRIBUTED, installed)
         yield from _deepspeed_alone(run, machine)
 
 

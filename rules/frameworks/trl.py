@@ -6,10 +6,13 @@ from preflight import Finding, Findings, Machine, Run, rule
 from preflight.core import values
 from preflight.core.fact import UnknownFactError
 from preflight.core.units import plural
-from preflight_rules.conflicts import Conflict, Setting, conflicts, off, on
+from preflight_rules.conflicts import ABOVE_ONE, Conflict, Setting, conflicts, off, on
 from preflight_rules.model.loading import is_stock_program
-from preflight_rules.trainer_keys import is_grpo, lowered, trainer
+from preflight_rules.parallel.sharding import is_distributed
+from preflight_rules.trainer_keys import glance, is_grpo, lowered, trainer
 
+_LAYERWISE = Setting("optim", r"(galore|apollo)_\w+_layerwise")
+_NO_REFERENCE = "this run keeps no reference model to synchronise"
 _TRAINING = (
     Conflict(
         (Setting("optim", r"(galore|apollo)_\w+"), off("optim_target_modules")),
@@ -21,12 +24,43 @@ _TRAINING = (
         "the generation batch is given both in steps and in rows",
         "remove `steps_per_generation`",
     ),
+    Conflict(
+        (Setting("gradient_accumulation_steps", ABOVE_ONE), _LAYERWISE),
+        "a layer-wise optimizer steps in the backward pass, and cannot accumulate",
+        "set `gradient_accumulation_steps` to 1",
+    ),
+    Conflict(
+        (on("fp16_full_eval"), on("bf16_full_eval")),
+        "evaluation is to be in both fp16 and bf16",
+        "remove `fp16_full_eval`",
+    ),
+    Conflict(
+        (on("sync_ref_model"), on("precompute_ref_log_probs")),
+        "a reference model that changes cannot have its probabilities worked out beforehand",
+        "remove `precompute_ref_log_probs`",
+    ),
 )
+_DISTRIBUTED = (
+    Conflict((_LAYERWISE,), "a layer-wise optimizer trains on one GPU only", "drop `_layerwise` from its name"),
+)
+_BY_TRL_COMMAND = {
+    "dpo": (Conflict((on("sync_ref_model"), on("use_peft")), _NO_REFERENCE, "remove `sync_ref_model`", "0.29"),),
+    "grpo": (
+        Conflict((on("sync_ref_model"), on("use_peft")), _NO_REFERENCE, "remove `sync_ref_model`", "0.28"),
+        Conflict(
+            (on("sync_ref_model"), Setting("beta", r"0(\.0*)?", "0")),
+            _NO_REFERENCE,
+            "set `beta` above 0, or remove `sync_ref_model`",
+            "0.28",
+        ),
+        Conflict((on("auto_find_batch_size"),), "GRPO's batch cannot shrink", "remove `auto_find_batch_size`", "1.9"),
+    ),
+}
 
 
 @rule("error")
-def trainer_training_conflict(run: Run) -> Findings:
-    """The Trainer, or one of TRL's trainers, refuses these settings of the optimizer or the batch.
+def trainer_training_conflict(run: Run, machine: Machine) -> Findings:
+    """The Trainer, or one of TRL's trainers, refuses these settings of the optimizer, the batch or the reference model.
 
     KTO estimates its reference point from the other rows of a forward pass, so it refuses a pass of one row.
 
@@ -41,11 +75,17 @@ def trainer_training_conflict(run: Run) -> Findings:
         preflight check train.sh --target none
 
     Sources:
-    - transformers, `trainer_optimizer.py`; trl 1.20, `trainer/kto_trainer.py` and `trainer/grpo_config.py`.
+    - transformers, `trainer_optimizer.py` and `training_args.py`.
+    - trl 0.11 to 1.20, the configs and trainers of KTO, DPO and GRPO.
     """
     keys, program = trainer(run), run.job.program.get("")
     if run.dialect == "hf":
         yield from conflicts(keys, _TRAINING)
+        if "layerwise" in glance(keys.get("optim", lowered), "") and is_distributed(run):
+            yield from conflicts(keys, _DISTRIBUTED)
+        if is_stock_program(run):
+            table = _BY_TRL_COMMAND.get(program.replace(" ", ".").rpartition(".")[2], ())
+            yield from conflicts(keys, table, machine.packages.release("trl"))
     is_kto = run.dialect == "hf" and re.search(r"(?<![a-z])kto(\.py)?$", program)
     if is_kto and keys.get("loss_type", lowered).get("kto") == "kto":
         micro = keys.get("per_device_train_batch_size", values.count)

@@ -2,12 +2,11 @@
 
 from preflight import Finding, Findings, Run, rule
 from preflight.core import values
-from preflight_rules.conflicts import Conflict, Setting, conflicts, off, on
+from preflight_rules.conflicts import ABOVE_ONE, Conflict, Setting, conflicts, off, on
 
-_ABOVE_ONE = r"[2-9]|[1-9]\d+"
 _TITAN_DDP = (
     Setting("parallelism.data_parallel_shard_degree", "1"),
-    Setting("parallelism.data_parallel_replicate_degree", _ABOVE_ONE),
+    Setting("parallelism.data_parallel_replicate_degree", ABOVE_ONE),
     Setting("parallelism.context_parallel_degree", "1", "1"),
     Setting("model.name", "llama3"),
 )
@@ -15,8 +14,8 @@ _DEMANDS = {
     "axolotl": (
         Conflict(
             (
-                Setting("micro_batch_size", _ABOVE_ONE),
-                Setting("context_parallel_size", _ABOVE_ONE),
+                Setting("micro_batch_size", ABOVE_ONE),
+                Setting("context_parallel_size", ABOVE_ONE),
                 on("sample_packing"),
             ),
             "ring attention over packed rows takes one row at a time",
@@ -25,14 +24,14 @@ _DEMANDS = {
     ),
     "torchtune": (
         Conflict(
-            (Setting("tensor_parallel_dim", _ABOVE_ONE), off("tensor_parallel_plan")),
+            (Setting("tensor_parallel_dim", ABOVE_ONE), off("tensor_parallel_plan")),
             "tensor parallelism is on, but nothing says how to split the layers",
             "add `tensor_parallel_plan`",
         ),
     ),
     "torchtitan": tuple(
         Conflict(
-            (*_TITAN_DDP, Setting(f"parallelism.{kind}_parallel_degree", _ABOVE_ONE)),
+            (*_TITAN_DDP, Setting(f"parallelism.{kind}_parallel_degree", ABOVE_ONE)),
             f"replicas that are not sharded cannot be combined with {kind} parallelism",
             "move the replicas to `parallelism.data_parallel_shard_degree`",
         )

@@ -57,7 +57,8 @@ def deepspeed_with_fsdp(run: Run) -> Findings:
 def option_not_with_zero3(run: Run, machine: Machine) -> Findings:
     """The trainer refuses this option when ZeRO stage 3 shards the weights.
 
-    transformers before 4.51 refuses `low_cpu_mem_usage` too.
+    transformers before 4.51 refuses `low_cpu_mem_usage` too, and TRL before 0.29 `precompute_ref_log_probs`. From
+    there to 1.8 TRL takes that and may crash, which is a warning.
 
     Example, bad (-) and good (+):
 
@@ -71,20 +72,26 @@ def option_not_with_zero3(run: Run, machine: Machine) -> Findings:
         preflight check sft.yaml --target none
 
     Sources:
-    - transformers, `trainer.py`; LLaMA-Factory, `hparams/parser.py`.
+    - transformers, `trainer.py`; LLaMA-Factory, `hparams/parser.py`; TRL, `trainer/dpo_trainer.py`.
+    - https://github.com/huggingface/trl/pull/6403
     """
     keys, stage = run.keys(*ON_THE_TRAINER), run.parallel.zero_stage
     if stage.get(0) != 3:
         return
     # A project's script may withhold `low_cpu_mem_usage`, as LLaMA-Factory does.
     refuses_lazy_loading = run.dialect == "hf" and (machine.packages.release("transformers") or (5,)) < (4, 51)
-    for key in _NOT_WITH_ZERO_3[run.dialect].split() + ["low_cpu_mem_usage"] * refuses_lazy_loading:
+    refused = dict.fromkeys(_NOT_WITH_ZERO_3[run.dialect].split(), True)  # each with whether that is certain
+    if refuses_lazy_loading:
+        refused["low_cpu_mem_usage"] = run.lora.rank.origin != "assumed"
+    if run.dialect == "hf" and (trl := machine.packages.release("trl")) and trl < (1, 9):
+        refused["precompute_ref_log_probs"] = trl < (0, 29)
+    for key, is_certain in refused.items():
         if (option := keys.get(key, values.flag)).get(False):
             yield Finding(
                 f"{option.spelling} does not work with ZeRO-3",
                 at=[option, stage, keys.get("deepspeed")],
                 help=f"{option.set_to(False)}, or {stage.set_to(2)}",
-                severity="warning" if key == "low_cpu_mem_usage" and run.lora.rank.origin == "assumed" else None,
+                severity=None if is_certain else "warning",
             )
 
 

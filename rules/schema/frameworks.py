@@ -12,6 +12,7 @@ from preflight.core.machine import release
 from preflight.core.records import replace
 from preflight.dialects.hf import scripts
 from preflight_rules.schema.parser import Fate, Parser
+from preflight_rules.trainer_keys import lightning_version, reaches_lightning
 
 _TRAINER = ("trainer", "seq2seq")
 _TORCHRUN = (
@@ -152,21 +153,14 @@ def _lightning(document: Document, run: Run, machine: Machine) -> Iterator[Parse
     root = as_parsed(document.root)
     if (trainer := root.at("trainer")) is None or trainer.at("class_path"):
         return
-    # The two packages share their code and their numbers.
     target = trainer.at("_target_")
-    is_standalone = target is not None and str(target.value).startswith("pytorch_lightning.")
-    names = (
-        ("pytorch-lightning",) if is_standalone else ("lightning",) if target else ("lightning", "pytorch-lightning")
-    )
-    versions = {machine.packages.get(name).get("") for name in names} - {""}
-    schema = Schema("lightning", ("train",), versions.pop() if len(versions) == 1 else "")
+    schema = Schema("lightning", ("train",), lightning_version(document, machine))
     older = _BEFORE_LIGHTNING_TABLE.split() if release(schema.version) < (1, 9) else ()
-    is_its_cli = root.at("_positional") or "'class_path'" in str(root.plain())
     yield Parser(
         "Lightning's Trainer",
         _with(document, {"trainer": trainer}),
         (schema,),
-        "refused" if is_its_cli or target else "own",
+        "refused" if reaches_lightning(document) else "own",
         also=[f"trainer.{key}" for key in ("callbacks+", "logger+", "plugins+", *older)],
         checks_files=target is None,  # Hydra hands values on as they are
         argparse=target is None,
