@@ -3,6 +3,7 @@
 from itertools import combinations
 
 from preflight import Finding, Findings, Machine, Run, rule
+from preflight.core.records import replace
 from preflight_rules.conflicts import ABOVE_ONE, Conflict, Setting, conflicts, off, on
 from preflight_rules.parallel.sharding import is_distributed
 from preflight_rules.trainer_keys import find_trainer
@@ -148,7 +149,8 @@ def llamafactory_training_conflict(run: Run, machine: Machine) -> Findings:
         installed = machine.packages.release("llamafactory")
         yield from conflicts(keys, _TRAINING, installed)
         if keys.document.has(*_OPTIMIZERS) and is_distributed(run):
-            yield from conflicts(keys, _DISTRIBUTED, installed)
+            for finding in conflicts(keys, _DISTRIBUTED, installed):  # a config alone may be started on one GPU
+                yield finding if run.job.program.known else replace(finding, severity="warning")
         yield from _deepspeed_alone(run, machine)
 
 

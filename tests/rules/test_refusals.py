@@ -33,18 +33,25 @@ def judged(rule, name, text, package="", target="none"):
         ("stage: sft; interleave_probs: 0.5,0.5", "none", "error"),
         ("stage: sft; interleave_probs: 0.5,0.5; mix_strategy: interleave_over", "none", None),
         ("finetuning_type: full; use_galore: true; galore_layerwise: true", "1xH100", None),
-        ("finetuning_type: full; use_galore: true; galore_layerwise: true", "2xH100", "error"),
+        ("finetuning_type: full; use_galore: true; galore_layerwise: true", "2xH100", "warning"),
         ("finetuning_type: full; use_galore: true", "2xH100", None),
         (
             "finetuning_type: full; use_apollo: true; apollo_layerwise: true; gradient_accumulation_steps: 2",
             "none",
             "error",
         ),
-        ("finetuning_type: full; use_badam: true; badam_mode: ratio", "2xH100", "error"),
+        ("finetuning_type: full; use_badam: true; badam_mode: ratio", "2xH100", "warning"),
     ],
 )
 def test_llamafactory(keys, target, severity):
     assert judged("llamafactory-training-conflict", "a.yaml", FACTORY + keys, "llamafactory=0.9.5", target) == severity
+
+
+@pytest.mark.parametrize(("visible", "severity"), [("0,1", "error"), ("0", None)])
+def test_a_layerwise_optimizer_under_llamafactorys_command(visible, severity):
+    write("a.yaml", f"{FACTORY}finetuning_type: full\nuse_galore: true\ngalore_layerwise: true\n")
+    command = f"CUDA_VISIBLE_DEVICES={visible} llamafactory-cli train a.yaml"
+    assert judged("llamafactory-training-conflict", "a.sh", command, target="2xH100") == severity
 
 
 @pytest.mark.parametrize(

@@ -81,7 +81,8 @@ def _may_add_keys(flag: Flag, whole: Node, *, is_left: bool) -> bool:
 
 
 def _options(group: KeyPath, choices: Choices) -> list[str]:
-    return sorted({path.stem for root in choices.roots for path in root.joinpath(*group).glob("*.yaml")})
+    folders = filter(os.path.isdir, (root.joinpath(*group) for root in choices.roots))
+    return sorted({path.stem for folder in folders for path in folder.glob("*.yaml")})
 
 
 def _unmet(group: KeyPath, option: str, span: Span, choices: Choices) -> Iterator[Refusal]:

@@ -37,6 +37,7 @@ def command(arguments, defaults="{model: small}, {debug: null}", code=MAIN, trai
         ("++lr=1e-4 ++other=1 +seed=1 +name=a +same=1 +sizes=[3]", None),
         ("~lr", None),
         ("~rate", "error"),
+        pytest.param(f"{'k' * 300}=1", "error", id="too long for a folder"),
         ("extra=one", "error"),
         ("+extra=one extra.size=2", None),
         ("+debug=quick", "error"),
