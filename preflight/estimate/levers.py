@@ -155,7 +155,7 @@ def _compromises(run: Run) -> Iterator[tuple[Step, ...]]:
     four_bits = () if run.model.quantized_bits.get(None) else _switch(run, "4-bit", {"model.quantized_bits": 4})
     if adapted:
         yield four_bits
-    elif is_pretrained:
+    elif is_pretrained and run.lora.rank.known:  # or it may be on already
         changes: dict[str, object] = {"lora.rank": _ADVISED_RANK}
         if run.dialect in _ADAPT_ALL:
             changes |= {"lora.targets": ALL_TARGETS, "precision.weights": run.precision.compute.get("bf16")}
