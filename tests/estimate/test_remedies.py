@@ -101,15 +101,8 @@ def test_show_does_not_look_for_remedies():
         search.assert_called_once()
 
 
-@pytest.mark.parametrize(("hint", "is_advised"), [({}, True), ({"lora_dropout": 0.1}, False)])
+@pytest.mark.parametrize(("hint", "is_advised"), [({}, True), ({"use_peft": "${ADAPT}"}, False)])
 def test_lora_is_not_advised_where_it_may_be_on(hint, is_advised):
-    own = {
-        "model_name_or_path": "meta-llama/Llama-3.1-8B",
-        "lr": 1e-4,
-        "batch_size": 1,
-        "max_length": 512,
-        "bf16": True,
-    }
-    text = cli("check", write("a.yaml", yaml.dump(own | hint)), "--target", "1xA100 40GB", "--select", "memory").stdout
-    assert "help:" in text
-    assert ("LoRA" in text) == is_advised
+    own = TRAINER | {"per_device_train_batch_size": 1}
+    changes = [remedy["change"] for remedy in estimated(own | hint, "1xRTX 4080")["remedies"]]
+    assert any("peft" in change for change in changes) == is_advised
