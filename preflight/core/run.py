@@ -243,7 +243,7 @@ class Run:
         self.checkpoint = Saving(sheet)
         self.config = Config(sheet)
         self.job = Allocation(sheet)
-        self.estimator: Callable[[], Fact[MemoryEstimate]] = lambda: Fact.unknown("model.params")
+        self.estimator: Callable[[], Fact[MemoryEstimate]] = _no_estimate
         self.budget = Budget()
         self.paths: tuple[NamedPath, ...] = ()
         self.checkpoints: list[Checkpoint] = []  # those that it starts from, where this host has them
@@ -256,6 +256,10 @@ class Run:
     def estimate(self) -> Fact[MemoryEstimate]:
         with watch_assumptions():  # its bounds allow for them, so they do not count against the rule that asks first
             return self.estimator()
+
+    def drop_estimates(self) -> None:
+        """They refer back to the run, and so keep it and all its files until garbage is looked for."""
+        self.estimator, self.estimate, self.budget = _no_estimate, _no_estimate(), Budget()
 
     def keys(self, *frameworks: str) -> Keys:
         """The settings of the first of these frameworks that the run uses. With none, the rule does not apply."""
@@ -271,6 +275,10 @@ class Run:
         for name, value in changes.items():
             twin.sheet[name] = Fact(value, "set")
         return twin
+
+
+def _no_estimate() -> Fact[MemoryEstimate]:
+    return Fact.unknown("model.params")
 
 
 def run_fact_names() -> list[str]:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import TypeVar
 
 from preflight.core.errors import PreflightError
@@ -70,7 +71,16 @@ def _judged(runs: list[Entry]) -> Report:
     report = Report()
     with contained(runs[0].name, report.findings.append):
         judge(runs, report)
+    for entry in runs:
+        entry.run.drop_estimates()
+    report.rules_run = _one_copy(frozenset(report.rules_run))
     return report
+
+
+@lru_cache(maxsize=512)
+def _one_copy(names: frozenset[str]) -> set[str]:
+    """The same rules run on many files, and their names would be half of what is kept of each."""
+    return set(names)
 
 
 def _digests(

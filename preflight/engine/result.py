@@ -68,7 +68,7 @@ class Reported(Place):
         return SEVERITIES.index(self.severity) >= SEVERITIES.index("warning" if strict else "error")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class NotChecked:
     rule: str
     entry: str

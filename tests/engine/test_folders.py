@@ -1,10 +1,12 @@
 """`preflight check .`"""
 
+import gc
 import weakref
 
 import pytest
 
 from helpers import as_json, cli, write
+from preflight import Run, check
 from preflight.engine.collect import collect
 from preflight.engine.workspace import Options, Workspace
 
@@ -74,3 +76,19 @@ def test_a_folders_runs_are_let_go_as_they_are_judged():
 
     counts = list(collect(Workspace(Options(target="none")), ["."], [], pytest.fail, count))
     assert (len(counts), max(counts)) == (60, 16)
+
+
+def test_a_judged_run_needs_no_search_for_garbage():
+    def runs_alive():
+        return sum(type(each) is Run for each in gc.get_objects())
+
+    for number in range(60):
+        write(f"{number}.yaml", "model_name_or_path: gpt2\nlearning_rate: 0.001\nper_device_train_batch_size: 8")
+    gc.collect()
+    gc.disable()
+    try:
+        before = runs_alive()
+        assert check(".", target="1xH100").runs == 60
+        assert runs_alive() - before < 30  # the helpers that rules share keep their last few
+    finally:
+        gc.enable()
