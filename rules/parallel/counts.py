@@ -1,16 +1,22 @@
 """Counts of processes and numbers of GPUs that are given in the wrong terms."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from preflight import Fact, Finding, Findings, Machine, Run, rule
 from preflight.core import values
-from preflight.core.lazy import regex
+from preflight.core.fact import UnknownFactError, restate
+from preflight.core.keys import Keys, node_fact
 from preflight.core.units import plural
 from preflight.machine.visible import VISIBLE_DEVICES, listed_count
+from preflight_rules.trainer_keys import glance, lowered, reaches_lightning
 
-# A bare `gpu` or `gpus` is as often a count.
-_NAMES_GPUS = regex(r"(gpu|cuda|device)_?(ids?|idx|index)|cuda_device")
+_NAMES_GPUS = r"(gpu|cuda|device)_?(ids?|idx|index)|(cuda_)?device"
+_COUNTS_GPUS = r"gpus?|devices"  # unless they hold a list
+_YOLO = ("ultralytics", "yolov5")
+_ON_THE_MACHINE = "the machine has"
+_BY_THE_VARIABLE = f"{VISIBLE_DEVICES} leaves"
 
 
 @rule("error")
@@ -56,50 +62,111 @@ def accelerate_process_count(run: Run) -> Findings:
         yield Finding(message, at=[total, kind], help=f"set {total.spelling} to the number of GPUs", severity="warning")
 
 
-@rule("warning")
+def _indices(raw: object) -> tuple[int, ...]:
+    is_plain = re.fullmatch(r"[\[(' ]*\d{1,3}([,' ]+\d{1,3})*[\]),' ]*", str(raw))
+    return tuple(map(int, re.findall(r"\d+", str(raw)))) if is_plain else ()
+
+
+def _listed(raw: object) -> tuple[int, ...]:
+    """For a key whose bare number is a count."""
+    return () if str(raw).strip().isdecimal() else _indices(raw)
+
+
+def _lightning_indices(raw: object) -> tuple[int, ...]:
+    """A count takes the first ones. Only the last of those can be at fault."""
+    return _listed(raw) or (values.count(raw) - 1,)
+
+
+def _is_on_gpus(keys: Keys) -> bool:
+    accelerator = keys.document.find("trainer.accelerator")  # as a fact, auto is unknown
+    return accelerator is None or lowered(accelerator.value) in ("auto", "gpu", "cuda", "mps")
+
+
+def _own_indices(run: Run, machine: Machine) -> Fact[tuple[int, ...]]:
+    """The highest that a home-grown trainer names."""
+    named = [
+        node_fact(".".join(path), node, parse)
+        for names, parse in ((_NAMES_GPUS, _indices), (_COUNTS_GPUS, _listed))
+        for path, node in run.keys("generic").document.named(names)
+        if path[0] != "trainer" or "lightning" not in run.configs
+    ]
+    index = run.hardware.index
+    if index.span and index.known and not (machine.final and machine.gpus.known):  # there, `device-missing` reports it
+        named.append(restate(index, (index.value,)))
+    return max(named, key=lambda each: max(glance(each, ()), default=0), default=Fact.unknown())
+
+
+def _named_gpus(run: Run, machine: Machine) -> Iterator[tuple[Fact[tuple[int, ...]], bool]]:
+    """Each with whether a framework reads the key, and so refuses an index that the machine lacks."""
+    if run.dialect in _YOLO and not run.hardware.index.known:  # `device-missing` judges a single one
+        yield run.keys(*_YOLO).get("device", _indices), True
+    if "lightning" in run.configs and _is_on_gpus(keys := run.keys("lightning")):
+        yield keys.get("trainer.devices trainer.gpus", _lightning_indices), True
+    if run.dialect == "generic":
+        yield _own_indices(run, machine), False
+
+
+def _limits(run: Run, machine: Machine) -> list[tuple[int, Fact[Any], str]]:
+    """The GPUs there are to choose from, each with its cause. The most certain comes first."""
+    cards, given, listed = machine.all_gpus, run.job.gpus, listed_count(run.env)
+    limits: list[tuple[int, Fact[Any], str]] = []
+    if machine.final and cards.known and len(cards.value) != given.get(None):  # a job's share may not be enforced
+        limits.append((len(cards.value), cards, _ON_THE_MACHINE))
+    if listed.known and listed.span is not None:
+        if run.dialect not in _YOLO:  # most of its releases overwrite the variable
+            limits.append((listed.value, listed, _BY_THE_VARIABLE))
+    elif given.known:
+        limits.append((given.value, given, "the job has"))
+    if not limits and machine.final and not cards.known:
+        raise UnknownFactError("machine.gpus")
+    return limits
+
+
+def _is_counted_elsewhere(run: Run, seen: int) -> bool:
+    """`more-ranks-than-gpus` reports too many processes."""
+    asked = run.parallel.gpus if run.dialect in _YOLO else run.parallel.processes
+    return run.dialect != "generic" and glance(asked, 0) > seen and glance(run.hardware.device, "cuda") == "cuda"
+
+
+def _is_strict(run: Run) -> bool:
+    """Whether Lightning gets the indices as written. Under torchrun it lets a process see fewer."""
+    return reaches_lightning(run.keys("lightning").document) and run.job.launcher.get("") != "torchrun"
+
+
+@rule("error")
 def gpu_index_not_visible(run: Run, machine: Machine) -> Findings:
     """A process numbers the GPUs that it can see from 0, so a higher index fails with "invalid device ordinal".
 
-    It is a warning, since some trainers copy such a key into CUDA_VISIBLE_DEVICES.
+    Lightning and YOLO refuse an index that the machine lacks. Lightning also refuses one that CUDA_VISIBLE_DEVICES
+    hides. Otherwise it is a warning, since some trainers copy such a key into that variable.
 
     Example, bad (-) and good (+):
 
     ```diff train.sh
-    - CUDA_VISIBLE_DEVICES=1 python train.py --lr 1e-4 --batch_size 32 --gpu_id 1
-    + CUDA_VISIBLE_DEVICES=1 python train.py --lr 1e-4 --batch_size 32 --gpu_id 0
+    - CUDA_VISIBLE_DEVICES=2,3 python main.py fit --trainer.max_epochs 10 --trainer.devices 2,3
+    + CUDA_VISIBLE_DEVICES=2,3 python main.py fit --trainer.max_epochs 10 --trainer.devices 0,1
     ```
 
         preflight check train.sh --target none
 
     Sources:
+    - Lightning 2.6, `fabric/utilities/device_parser.py`; Ultralytics 8.2 and 8.4, `utils/torch_utils.py`.
     - https://github.com/OpenNMT/OpenNMT-py/issues/609
+    - https://github.com/bene-ges/nemo_compatible/issues/16
     """
-    named = [
-        (max(map(int, re.findall(r"\d+", text))), node.span)
-        for path, node in run.keys("generic")
-        if path
-        and _NAMES_GPUS.fullmatch(str(path[-1]).lower())
-        and re.fullmatch(r"[\[' ]*\d{1,3}([,' ]+\d{1,3})*[\],' ]*", text := str(node.plain()))
-    ]
-    index = run.hardware.index
-    if index.span and index.known and not (machine.final and machine.gpus.known):  # there, `device-missing` reports it
-        named.append((index.value, index.span))
-    highest, place = max(named, key=lambda each: each[0], default=(0, None))
-    if not highest:
-        return
-    listed = listed_count(run.env)
-    limit: Fact[Any]
-    if listed.known and listed.span is not None:
-        seen, limit, cause = listed.value, listed, f"{VISIBLE_DEVICES} leaves"
-    elif run.job.gpus.known:
-        seen, limit, cause = run.job.gpus.value, run.job.gpus, "the job has"
-    elif machine.final:
-        seen, limit, cause = len(machine.all_gpus.value), machine.all_gpus, "the machine has"
-    else:
-        return
-    if 0 < seen <= highest:
-        yield Finding(
-            f"the run asks for GPU {highest}, and {cause} {plural(seen, 'GPU')}, numbered from 0",
-            at=[place, limit],
-            help=f"give indices from 0 to {seen - 1}" if seen > 1 else "give the index 0",
-        )
+    for named, is_framework in _named_gpus(run, machine):
+        if not (highest := max(glance(named, ()), default=0)):
+            continue
+        for seen, limit, cause in _limits(run, machine):
+            if not 0 < seen <= highest:
+                continue
+            if _is_counted_elsewhere(run, seen):
+                return
+            is_certain = is_framework and (cause == _ON_THE_MACHINE or (cause == _BY_THE_VARIABLE and _is_strict(run)))
+            yield Finding(
+                f"the run needs GPU {max(named.value)}, and {cause} {plural(seen, 'GPU')}, numbered from 0",
+                at=[named, limit],
+                help=f"ask only for GPUs 0 to {seen - 1}" if seen > 1 else "ask only for GPU 0",
+                severity=None if is_certain else "warning",
+            )
+            return
