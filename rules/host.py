@@ -90,7 +90,7 @@ def shm_too_small(run: Run, machine: Machine) -> Findings:
 
     Docker gives a container 64 MiB unless it is told otherwise. Each process holds up to workers x prefetch + 1 batches
     there, and NCCL a few segments of 9 MiB for each GPU. How full the queues get depends on timing, so this is never
-    an error.
+    an error. Under `docker run` with that default, a trainer whose workers are unknown is taken to have some.
 
     Example, bad (-) and good (+):
 
@@ -107,7 +107,14 @@ def shm_too_small(run: Run, machine: Machine) -> Findings:
     - https://github.com/NVIDIA/nccl/issues/342
     """
     workers = run.data.workers
-    if machine.os.get("linux") != "linux" or not (workers.get(0) or ranks_on_node(run) > 1):
+    if machine.os.get("linux") != "linux":
+        return
+    if not (workers.get(0) or ranks_on_node(run) > 1):
+        # A run of text has small batches, and one that names no workers may well have some in its code.
+        shm = run.job.shm
+        if shm.origin == "default" and not (workers.known or run.data.seq_len.known) and run.dialect == "generic":
+            message = f"the container has {show_size(shm.value)} of /dev/shm, too little if the loader has workers"
+            yield Finding(message, at=[shm], help="start the container with --shm-size=8g or --ipc=host")
         return
     estimate = run.budget.shm
     room = on_training_host(machine.shm, machine)

@@ -1,5 +1,6 @@
 """The arguments of transformers' Trainer and of Lightning's, in whichever config holds them."""
 
+import re
 from typing import Any, TypeVar
 
 from preflight import Document, Fact, Machine, Run
@@ -63,6 +64,15 @@ def evaluates(keys: Keys) -> bool:
 def is_grpo(run: Run) -> bool:
     """By the program's name, or by a key that no other trainer of TRL's first releases with it has."""
     return "grpo" in run.job.program.get("") or run.keys(run.dialect).document.has("num_generations")
+
+
+def is_megatron(run: Run) -> bool:
+    """By its programs' names, with a flag that all of them demand."""
+    program = run.job.program.get("")
+    if run.dialect != "generic" or "pretrain_" not in program:
+        return False
+    is_named = re.fullmatch(r"(.*/)?pretrain_(gpt|bert|t5|mamba|vlm)\.py", program) is not None
+    return is_named and run.keys("generic").document.has("micro_batch_size")
 
 
 def lightning_version(document: Document, machine: Machine) -> str:

@@ -11,6 +11,7 @@ from preflight.core.keys import NO_DEFAULT, Keys
 from preflight.core.records import dataclass
 from preflight.core.units import show
 from preflight.core.values import Parser
+from preflight_rules.model.loading import is_stock_program
 from preflight_rules.trainer_keys import MICRO_BATCH, find_trainer, glance, is_stated, lowered, switch, trainer
 
 Rivals = tuple[Fact[Any], Fact[Any], str]  # DeepSpeed's value, the trainer's, and the advice
@@ -57,6 +58,19 @@ def _literals(run: Run) -> Iterator[tuple[Shared, Fact[Any]]]:
         yield from ((row, launcher.get(f"{row.key} deepspeed_config.{row.key}", row.parse)) for row in _INLINE)
 
 
+def _is_off_for_certain(run: Run, arguments: Keys, half: str) -> bool:
+    """The Trainer refuses both 16-bit types at once, and TRL's scripts never turn fp16 on."""
+    other = switch(arguments, "bf16" if half == "fp16" else "fp16")
+    return run.dialect == "hf" and ((other.firm and other.value) or (half == "fp16" and is_stock_program(run)))
+
+
+def _is_quoted(run: Run, row: Shared) -> bool:
+    """In JSON, where quotes are certain to make text."""
+    if "deepspeed" not in run.configs or (document := run.keys("deepspeed").document).format != "json":
+        return False
+    return (node := document.find(row.key)) is not None and isinstance(node.value, str)
+
+
 def _argument(run: Run, arguments: Keys, row: Shared) -> Fact[Any]:
     own = arguments.get(row.argument, row.parse, row.default)
     if row.parse is values.flag and glance(switch(arguments, f"{row.argument}_full_eval"), True):
@@ -64,6 +78,8 @@ def _argument(run: Run, arguments: Keys, row: Shared) -> Fact[Any]:
     if "batch" in row.key and glance(switch(arguments, "auto_find_batch_size"), True):
         return Fact.unknown()
     if own.span is not None or run.dialect == "llamafactory":
+        return own
+    if row.parse is values.flag and _is_off_for_certain(run, arguments, row.argument):
         return own
     is_own_default = run.dialect == "axolotl" or arguments.document.has("tuner_type", "train_type", "sft_type")
     if is_own_default or (row.argument == "bf16" and not is_stated(switch(arguments, "fp16"))):  # TRL turns it on
@@ -77,6 +93,7 @@ def deepspeed_differs_from_trainer(run: Run) -> Findings:
 
     That covers the batch, clipping, the optimizer's and the schedule's parameters and the precision, in DeepSpeed's
     file or in accelerate's section. A difference from an argument's default is a warning, as a script may change that.
+    A number in quotes differs from any.
 
     Example, bad (-) and good (+):
 
@@ -103,7 +120,19 @@ def deepspeed_differs_from_trainer(run: Run) -> Findings:
     - https://github.com/hendrycks/apps/issues/9
     """
     arguments = trainer(run)
-    pairs = [(literal, _argument(run, arguments, row)) for row, literal in _literals(run) if literal.known]
+    pairs = []
+    for row, literal in _literals(run):
+        if not literal.known:
+            continue
+        own = _argument(run, arguments, row)
+        if own.known and _is_quoted(run, row):
+            yield Finding(
+                f"DeepSpeed's {literal.spelling} is in quotes, and text never equals the Trainer's {own.spelling}",
+                at=[literal, own],
+                help=f'set {literal.spelling} to "auto", or remove the quotes',
+            )
+        else:
+            pairs.append((literal, own))
     # The firm ones first, since a finding rests on all that was read before it.
     for literal, own in sorted(pairs, key=lambda pair: not pair[1].firm):
         if own.known and glance(own, None) != literal.value:

@@ -6,6 +6,7 @@ from preflight.core.finding import Severity
 from preflight.core.fix import Fix, SetValue
 from preflight.core.run import ON_THE_TRAINER
 from preflight_rules.checkpoint.tables import callbacks, tables_with
+from preflight_rules.trainer_keys import is_megatron
 
 _STATE_DICT_TYPE = ("fsdp_state_dict_type", "state_dict_type")
 
@@ -18,6 +19,7 @@ def checkpoint_settings_refused(run: Run) -> Findings:
     - Axolotl: `save_steps` beside `saves_per_epoch`, or beside another strategy.
     - Lightning: `save_top_k` above 1 without `monitor`, two cadences in one callback, or a checkpoint callback with
       `enable_checkpointing` off.
+    - Megatron-LM: `--save` without `--save-interval`.
     - torchtitan: keeping one checkpoint only.
 
     Example, bad (-) and good (+):
@@ -40,6 +42,7 @@ def checkpoint_settings_refused(run: Run) -> Findings:
     Sources:
     - transformers, `trainer.py`; Axolotl, `schemas/validation.py`; torchtitan, `components/checkpoint.py`.
     - Lightning, `callbacks/model_checkpoint.py` and `connectors/callback_connector.py`.
+    - Megatron-LM, `training/arguments.py`.
     """
     saving = run.checkpoint
     yield from _lightning(run)
@@ -47,6 +50,8 @@ def checkpoint_settings_refused(run: Run) -> Findings:
         yield from _only_model(run)
     if run.dialect == "axolotl":
         yield from _axolotl(run)
+    if is_megatron(run):
+        yield from _megatron(run)
     if run.dialect == "torchtitan" and saving.keep.get(0) == 1 and saving.enabled.value:
         message = "torchtitan keeps at least two checkpoints, since the newest may be half written"
         yield Finding(
@@ -97,6 +102,13 @@ def _only_model(run: Run) -> Findings:
             help=shapes[0].set_to("FULL_STATE_DICT"),
             severity=None if is_passed_on else "warning",
         )
+
+
+def _megatron(run: Run) -> Findings:
+    keys = run.keys("generic")
+    folder, interval = keys.get("save", str), keys.get("save_interval persistent_save_interval", values.count, None)
+    if folder.known and interval.get(1) is None:
+        yield Finding("Megatron-LM demands `--save-interval` with `--save`", at=[folder], help="add `--save-interval`")
 
 
 def _axolotl(run: Run) -> Findings:

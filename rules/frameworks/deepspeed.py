@@ -5,7 +5,7 @@ from preflight.core import values
 from preflight.core.machine import release
 from preflight.core.records import replace
 from preflight.core.units import show
-from preflight_rules.conflicts import Conflict, Setting, conflicts, on
+from preflight_rules.conflicts import Conflict, Setting, conflicts, off, on
 from preflight_rules.trainer_keys import find_trainer, glance, lowered
 
 _DEFAULT_PEAK = 1e-3
@@ -23,6 +23,18 @@ _ENGINE = (
         "a part of the optimizer can be offloaded only at ZeRO stage 3",
         "remove `ratio`, or set `stage` to 3",
         "0.13",
+    ),
+    *(
+        Conflict(
+            (
+                Setting(f"zero_optimization.{part}.device", "nvme"),
+                off(f"zero_optimization.{part}.nvme_path"),
+                Setting("zero_optimization.stage", "3"),
+            ),
+            "offload to NVMe has no folder to write to",
+            f"set `nvme_path` in `{part}`",
+        )
+        for part in ("offload_optimizer", "offload_param")
     ),
 )
 _OPTIMIZER = (
@@ -191,7 +203,7 @@ def deepspeed_schedule_sets_rate(run: Run) -> Findings:
 
 @rule("error")
 def deepspeed_settings_conflict(run: Run, machine: Machine) -> Findings:
-    """DeepSpeed refuses this feature at this ZeRO stage, once the model has loaded.
+    """DeepSpeed refuses this feature at this ZeRO stage, or without its folder, once the model has loaded.
 
     For the optimizer it is a warning outside the Trainer, since a script may bring one of its own.
 
@@ -213,7 +225,7 @@ def deepspeed_settings_conflict(run: Run, machine: Machine) -> Findings:
         preflight check train.sh --target none
 
     Sources:
-    - DeepSpeed 0.10 to 0.19, `runtime/engine.py` and `runtime/zero/config.py`.
+    - DeepSpeed 0.10 to 0.19, `runtime/engine.py` and `runtime/zero/config.py`; `runtime/zero/stage3.py`.
     - https://github.com/deepspeedai/DeepSpeed/issues/5046
     """
     keys = run.keys("deepspeed")

@@ -6,15 +6,14 @@ from preflight.core.records import replace
 from preflight_rules.conflicts import Conflict, Setting, conflicts, on
 from preflight_rules.trainer_keys import lightning_version, reaches_lightning
 
+_STRATEGY = "trainer.strategy.class_path trainer.strategy._target_ trainer.strategy"
+_OWN_CLASS = r"(lightning|pytorch_lightning)\.[\w.]*\."  # a project's subclass may lift the limit
 _CLIPS = on("trainer.gradient_clip_val")
 _CLIPPING = (
     Conflict(
         (
             _CLIPS,
-            Setting(
-                "trainer.strategy.class_path trainer.strategy._target_ trainer.strategy",
-                r"fsdp(_cpu_offload)?|(lightning|pytorch_lightning)\.[\w.]*\.fsdpstrategy",
-            ),
+            Setting(_STRATEGY, f"fsdp(_cpu_offload)?|{_OWN_CLASS}fsdpstrategy"),
             Setting("trainer.gradient_clip_algorithm", "norm", "norm"),
         ),
         "Lightning cannot clip gradients by norm under FSDP",
@@ -39,6 +38,32 @@ _ARGUMENTS = (
         ),
         "DeepSpeed offloads only its own optimizers",
         "set `optimizer.class_path` to deepspeed.ops.adam.DeepSpeedCPUAdam",
+    ),
+    Conflict(
+        (
+            Setting("trainer.gradient_clip_algorithm", "value"),
+            Setting(_STRATEGY, rf"deepspeed\w*|{_OWN_CLASS}deepspeedstrategy"),
+        ),
+        "DeepSpeed cannot clip gradients by value",
+        "remove `trainer.gradient_clip_algorithm`",
+    ),
+    Conflict(
+        (
+            on(" ".join(f"trainer.strategy.{at}config.gradient_accumulation_steps" for at in ("init_args.", ""))),
+            Setting(_STRATEGY, f"({_OWN_CLASS})?deepspeedstrategy"),
+        ),
+        "Lightning sets DeepSpeed's accumulation itself, and refuses it in the config",
+        "remove it, and set `trainer.accumulate_grad_batches`",
+    ),
+    Conflict(
+        (Setting("trainer.devices", r"0|\[\]"),),
+        "`devices` is a count, and this asks for none",
+        "set it to 1, or to [0] for the first GPU",
+    ),
+    Conflict(
+        (Setting("trainer.devices", r"\[\d.*\]|\d+,[\d, ]*"), Setting("trainer.accelerator", "cpu")),
+        "on the CPU, `devices` is a number of processes and not a list",
+        "set `trainer.devices` to 1",
     ),
 )
 _BY_RELEASE = (
@@ -90,10 +115,10 @@ def lightning_cannot_clip(run: Run) -> Findings:
 
 @rule("error")
 def lightning_argument_refused(run: Run, machine: Machine) -> Findings:
-    """Lightning's Trainer refuses this precision or strategy, whose names changed with Lightning 2.
+    """Lightning's Trainer refuses this precision, strategy or choice of devices.
 
-    A name of another release is no finding while the version is unknown. It is a warning unless Lightning's CLI or
-    Hydra's `_target_` hands the section on.
+    The names changed with Lightning 2, and one of another release is no finding while the version is unknown. It is a
+    warning unless Lightning's CLI or Hydra's `_target_` hands the section on.
 
     Example, bad (-) and good (+):
 
@@ -110,6 +135,7 @@ def lightning_argument_refused(run: Run, machine: Machine) -> Findings:
 
     Sources:
     - Lightning 1.9 to 2.6, `trainer/connectors/accelerator_connector.py`.
+    - Lightning 2.6, `pytorch/strategies/deepspeed.py` and `fabric/accelerators/cpu.py`.
     - https://github.com/bytedance/MVDream-threestudio/issues/5
     - https://github.com/RuslanKhalitov/ChordMixer/issues/2
     - https://github.com/Lightning-AI/pytorch-lightning/issues/17603

@@ -20,6 +20,8 @@ _ONE_OF_TWO = (
 )
 _FOR_SFT = {"predict_with_generate": "", "neat_packing": "", "train_on_prompt": "0.9", "mask_history": "0.9"}
 _LORA = Setting("finetuning_type", "lora", "lora")
+_SFT = Setting("stage", "sft", "sft")
+_STRATEGY = "eval_strategy evaluation_strategy"
 _NO_LORA = Setting("finetuning_type", "full|freeze")
 _FOR_LORA = {
     "adapter_name_or_path": "",
@@ -49,11 +51,30 @@ _TRAINING = (
     ),
     *(
         Conflict(
-            (*asks, off("val_size"), off("eval_dataset")),
+            (*asks, off("val_size dev_ratio"), off("eval_dataset")),
             "evaluation is on, but there is no data for it",
             "set `val_size` or `eval_dataset`",
         )
-        for asks in ((on("do_eval"), on("do_train"), off("eval_strategy")), (Setting("eval_strategy", "steps|epoch"),))
+        for asks in ((on("do_eval"), on("do_train"), off(_STRATEGY)), (Setting(_STRATEGY, "steps|epoch"),))
+    ),
+    Conflict(
+        (on("predict_with_generate"), on("do_train"), _SFT),
+        "`predict_with_generate` is refused in training",
+        "remove `predict_with_generate`",
+        before="0.8.3",
+    ),
+    Conflict(
+        (on("predict_with_generate"), off("eval_dataset"), on("val_size"), _SFT),
+        "`predict_with_generate` takes no split of the training data",
+        "replace `val_size` with `eval_dataset`",
+        "0.8.3",
+        "0.9.4",
+    ),
+    Conflict(
+        (on("predict_with_generate"), off("eval_dataset"), off("val_size"), off(_STRATEGY), off("do_eval"), _SFT),
+        "`predict_with_generate` has no data to predict on",
+        "set `eval_dataset`, or remove `predict_with_generate`",
+        "0.8.3",
     ),
     Conflict(
         (Setting("stage", "ppo"), off("reward_model")),
@@ -82,7 +103,7 @@ _TRAINING = (
         "merge the reward model, and set `reward_model_type` to full",
     ),
     Conflict(
-        (off("predict_with_generate"), on("do_predict"), Setting("stage", "sft", "sft")),
+        (off("predict_with_generate"), on("do_predict"), _SFT),
         "predictions are saved only when they are generated",
         "set `predict_with_generate` to true",
     ),
@@ -141,7 +162,7 @@ def llamafactory_training_conflict(run: Run, machine: Machine) -> Findings:
 
     Sources:
     - LLaMA-Factory 0.9.5, `launcher.py`, `hparams/parser.py`, `data_args.py` and `finetuning_args.py`, and
-      `train/trainer_utils.py`.
+      `train/trainer_utils.py`; `hparams/parser.py` from 0.8.0 on.
     - https://github.com/hiyouga/LlamaFactory/issues/1626 and https://github.com/hiyouga/LlamaFactory/issues/8415
     """
     keys = run.keys("llamafactory")

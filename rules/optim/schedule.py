@@ -4,7 +4,7 @@ from typing import Any
 
 from preflight import Finding, Findings, Run, rule
 from preflight.core import values
-from preflight_rules.trainer_keys import evaluates, glance, is_stated, lowered, switch, trainer
+from preflight_rules.trainer_keys import evaluates, glance, is_megatron, is_stated, lowered, switch, trainer
 
 _FLOORS = ("min_lr", "min_lr_rate")
 # What each of the Trainer's schedules takes in `lr_scheduler_kwargs`. Those left out take anything, or ignore it.
@@ -164,7 +164,8 @@ def min_lr_above_peak(run: Run) -> Findings:
 def decay_ends_in_warmup(run: Run) -> Findings:
     """The decay's last step counts from the start of the run, so it must lie after the warm-up.
 
-    Megatron-LM stops at an assertion. Other trainers drop straight from the peak to the floor, or divide by zero.
+    Trainers drop straight from the peak to the floor, or divide by zero. For Megatron-LM, which stops at an assertion,
+    see `megatron-schedule-conflict`.
 
     Example, bad (-) and good (+):
 
@@ -183,7 +184,7 @@ def decay_ends_in_warmup(run: Run) -> Findings:
     - Megatron-LM, `core/optimizer_param_scheduler.py`; nanoGPT, `train.py`.
     """
     end, warmup = run.schedule.decay_steps, run.schedule.warmup_steps
-    if end.known and warmup.get(0) >= end.value:
+    if end.known and warmup.get(0) >= end.value and not is_megatron(run):
         message = f"the decay ends at step {end}, and the warm-up only at {warmup}"
         yield Finding(message, at=[end, warmup], help=f"set {end.spelling} to the run's length")
 

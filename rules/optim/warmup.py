@@ -8,7 +8,7 @@ from preflight.core.fact import restate
 from preflight.core.fix import Fix, SetValue
 from preflight.core.units import show_count
 from preflight_rules.optim.rate import LARGE_MODEL
-from preflight_rules.trainer_keys import find_trainer, is_stated, lowered, trainer
+from preflight_rules.trainer_keys import find_trainer, is_megatron, is_stated, lowered, trainer
 
 
 @rule("warning")
@@ -88,6 +88,8 @@ def warmup_covers_run(run: Run) -> Findings:
     - transformers, `optimization.py`: the schedules do not clamp the warm-up.
     """
     warmup, steps, ratio = run.schedule.warmup_steps, run.schedule.steps, run.schedule.warmup_ratio
+    if is_megatron(run) and not ratio.known and not run.schedule.decay_steps.span:  # it refuses that, as its rule says
+        return
     if ratio.known and warmup.origin != "written":
         if ratio.value == 1:
             yield Finding("the warm-up is the whole run", at=[ratio], help=ratio.set_to(0.05))
