@@ -38,6 +38,7 @@ class OwnParser:
     booleans: frozenset[str]  # those of `type=bool`
     given: tuple[tuple[str, str, Span], ...]  # each with the word that may be its value
     passes_rank: Span | None  # the launcher, where it adds a flag for the rank
+    certain: bool = True  # whether the command surely starts this file
 
     def takes(self, flag: str) -> bool:
         """argparse takes the start of a name too."""

@@ -21,6 +21,7 @@ class Context:
     unseen_exports: str = ""  # why there may be more of them
     folder: Folder = field(default_factory=Folder)
     written: Mapping[str, Word] = field(default_factory=dict)  # the files that a script has made, by name
+    edited: frozenset[str] = frozenset()  # the real paths of those on disk that it has changed
     documents: tuple[Document, ...] = ()  # the scripts and .env files on the way here
     commands: tuple[Span, ...] = ()  # the commands on the way here, the outermost first
     shell: str = ""  # what the present shell was started with

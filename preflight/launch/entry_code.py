@@ -38,6 +38,7 @@ class EntryCode:
     attention: list[object] = field(default_factory=list)  # each value that it gives `attn_implementation`
     hydra: dict[str, Node] | None = None  # the arguments of `@hydra.main`
     yolo_runs: list[Document] = field(default_factory=list)  # the arguments of each `.train(...)`, as flags
+    doubt: str = ""  # why the command may start another file
 
 
 def read_entry_code(document: Document) -> EntryCode:

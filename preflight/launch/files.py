@@ -68,6 +68,13 @@ class Folder:
         path = self.locate(tail[1:], name.span) if tail.startswith("/") else None
         return path, f"{name.shown} is taken to be {path}"
 
+    def is_surely(self, name: Word) -> bool:
+        """Whether only one file fits the name, and no `cd`, container or other host has led the job away from it."""
+        if not name.known or name.doubt:
+            return False
+        fitting = {os.path.realpath(path) for path in self.places(name.text, name.span, os.path.isfile)}
+        return len(fitting) == 1 and (self.path == "." or self.locate(name.text, None) is not None)
+
 
 @lru_cache(maxsize=256)
 def _folders_above(path: str) -> tuple[str, ...]:
@@ -95,6 +102,7 @@ class Files:
     read: dict[str, Document] = field(default_factory=dict)  # by real path
     unread: list[Unread] = field(default_factory=list)
     written: Mapping[str, Word] = field(default_factory=dict)  # what the job's script makes before it starts, by name
+    edited: frozenset[str] = frozenset()  # the real paths of those that it changes
     doubt: str = ""  # why a file that was read may not be the one that is meant
     refusals: Fact[list[Refusal]] | None = None  # Hydra's, where it composes them
 
@@ -102,7 +110,10 @@ class Files:
         """Count a file as part of the run: its faults are reported with it, and in a folder it is no run of its own."""
         if document.format == WRITTEN:
             return document
-        return self.read.setdefault(os.path.realpath(document.source.name), document)
+        path = os.path.realpath(document.source.name)
+        if path in self.edited:
+            self.doubt = self.doubt or f"the script changes {document.source.name} first"
+        return self.read.setdefault(path, document)
 
     def peek(self, path: str | Path, format: str | None = None) -> Document:
         """Read a file that may turn out to be no part of the run. Raises UnreadableError."""

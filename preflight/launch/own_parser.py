@@ -8,8 +8,8 @@ from itertools import zip_longest
 
 from preflight.core.lazy import regex
 from preflight.core.script import OwnParser
-from preflight.core.span import Source
 from preflight.launch.context import Launch
+from preflight.launch.entry_code import EntryCode
 
 # With any of these, something else may read the arguments, or the parser may take any.
 _OPEN_ENDED = regex(
@@ -21,7 +21,8 @@ _MAKES = ("ArgumentParser", "add_argument_group", "add_mutually_exclusive_group"
 _METHODS = (*_MAKES, "add_argument", "parse_args", "set_defaults", "error", "print_help", "print_usage")
 
 
-def own_parser(source: Source, launch: Launch) -> OwnParser | None:
+def own_parser(code: EntryCode, launch: Launch) -> OwnParser | None:
+    source = code.source
     if "ArgumentParser(" not in source.text:
         return None
     given = []
@@ -32,7 +33,8 @@ def own_parser(source: Source, launch: Launch) -> OwnParser | None:
             given.append((flag[1], flag[2] or (following.text if following and flag[2] is None else ""), word.span))
     is_plain = not re.search(r"\wArgumentParser|jsonargparse|simple_parsing|(?m:^def bool\b)", source.text)
     booleans = frozenset(_BOOLEAN.findall(source.text) if is_plain else ())
-    return OwnParser(source.name, _accepted(source.text), booleans, tuple(given), launch.context.passes_rank)
+    rank = launch.context.passes_rank
+    return OwnParser(source.name, _accepted(source.text), booleans, tuple(given), rank, certain=not code.doubt)
 
 
 @lru_cache(maxsize=16)  # many scripts start the same file

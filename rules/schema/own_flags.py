@@ -9,7 +9,8 @@ from preflight.core.finding import Severity
 def flag_not_in_script(run: Run) -> Findings:
     """The script's parser has no such flag, so it exits with "unrecognized arguments", after the job's wait in a queue.
 
-    The rule applies where the script's own file builds its whole argparse parser, and calls `parse_args()`.
+    The rule applies where the script's own file builds its whole argparse parser, and calls `parse_args()`. It is a
+    warning where the command may start another file of that name.
 
     Example, bad (-) and good (+):
 
@@ -38,6 +39,7 @@ def flag_not_in_script(run: Run) -> Findings:
                     f"{parser.file} has no flag `{flag}`{did_you_mean(flag, sorted(parser.accepted or ()))}",
                     at=[place],
                     help="correct or remove it, or add it to the script's parser",
+                    severity=None if parser.certain else "warning",
                 )
 
 
@@ -115,7 +117,7 @@ def local_rank_not_in_script(run: Run, machine: Machine) -> Findings:
             f"{'' if is_certain else 'from torch 2.0, '}this launcher passes `{flag}`, which {parser.file} lacks",
             at=[parser.passes_rank, machine.packages.get("torch")],
             help=f"add `{flag}` to the script's parser, or use torchrun and read LOCAL_RANK from the environment",
-            severity=None if is_certain else "warning",
+            severity=None if is_certain and parser.certain else "warning",
         )
 
 

@@ -23,6 +23,17 @@ def _within(span: Span, match: re.Match[str], group: int = 0) -> Span:
     return Span(span.source, span.start + match.start(group), span.start + match.end(group))
 
 
+def _is_meant_as_assignment(command: Command) -> bool:
+    """The script reads the variable, or it takes a result. `lr=$lr` is an override all the same."""
+    text = command.span.source.text
+    elsewhere = text[: command.span.start] + text[command.span.end :]
+    return any(
+        re.search(r"=\$[?!]$", place.text)
+        or (re.search(rf"\$\{{?{name}\b", elsewhere) and not re.fullmatch(rf'{name}="?\$\{{?{name}\}}?"?', place.text))
+        for name, place in command.assigned[:1]
+    )
+
+
 def _cut(earlier: Command, later: Command) -> tuple[str, Span, Fix | None] | None:
     """Why a command ends before the arguments on a later line, where, and what would mend it."""
     source, start, end = earlier.span.source, earlier.span.start, earlier.span.end
@@ -35,6 +46,8 @@ def _cut(earlier: Command, later: Command) -> tuple[str, Span, Fix | None] | Non
     is_argument = _ARGUMENT.match(later.words[0] if later.words and not later.assigned else later.span.text)
     # `epochs=10` on a line of its own is a valid assignment, so only a backslash shows that it was meant otherwise.
     if not is_argument and (later.words or later.span.column == 1 or not later.span.text[0].islower()):
+        return None
+    if not is_argument and _is_meant_as_assignment(later):
         return None
     if match := _AFTER_BACKSLASH.search(both.text):
         place = _within(both, match)

@@ -124,7 +124,8 @@ def no_gpu_requested(run: Run) -> Findings:
 
     The run then stops, or crawls on the CPU. Some clusters hand out whole nodes, so the rule is silent where the job
     looks written for one: it has `--exclusive` or a constraint, starts several processes on a node, or names a
-    partition and leaves the memory to it.
+    partition and leaves the memory to it. Where the partition, account or QOS is named for CPUs, the run
+    must ask for CUDA itself.
 
     Example, bad (-) and good (+):
 

@@ -1,7 +1,10 @@
 """What a batch job starts, against the nodes and tasks that it has."""
 
+import re
+
 from preflight import Fact, Finding, Findings, Run, Script, rule
 from preflight.core import values
+from preflight.core.finding import Severity
 from preflight.core.units import plural
 
 _ONE_A_NODE = ("torchrun", "accelerate")  # DeepSpeed's and MPI's launchers reach the other nodes themselves
@@ -87,7 +90,8 @@ def task_count_mismatch(run: Run) -> Findings:
 
     Otherwise Lightning refuses to start, and several torchruns fight over one port and the same GPUs. Lightning also
     refuses `--ntasks` above 1 without `--ntasks-per-node`, even on one node. It counts as Lightning too when a Hydra
-    config names its Trainer under `trainer._target_`.
+    config names its Trainer under `trainer._target_`. Torchruns that have GPUs enough for all, and may meet on a free
+    port, are a warning.
 
     Example, bad (-) and good (+):
 
@@ -112,9 +116,17 @@ def task_count_mismatch(run: Run) -> Findings:
                 f"srun starts {launcher} {tasks} times on a node, and each starts {processes} processes",
                 at=[tasks, processes],
                 help="set `--ntasks-per-node` to 1",
+                severity="warning" if _may_share_node(run) else None,
             )
     elif launcher in ("srun", "python", "") and (devices := _lightning_devices(run)) is not None:
         yield from _lightning_tasks(run, devices)
+
+
+def _may_share_node(run: Run) -> bool:
+    """Several torchruns can work side by side, with enough GPUs for all and a rendezvous that is not static."""
+    job = run.job
+    is_dynamic = job.launcher.value == "torchrun" and not job.node_rank.known and job.node_rank.span is None
+    return is_dynamic and job.tasks.value * run.parallel.processes.value <= job.gpus.get(0)
 
 
 def _lightning_devices(run: Run) -> Fact[int] | None:
@@ -141,14 +153,23 @@ def _lightning_tasks(run: Run, devices: Fact[int]) -> Findings:
             at=[total, devices],
             help=f"write `--ntasks-per-node={devices.get('DEVICES')}` in place of `--ntasks`",
         )
-    elif tasks.known and devices.get(1) > 1:
+    elif tasks.known and devices.get(1) > 1 and not _starts_own_processes(run):
+        severity: Severity | None = "warning" if total.origin == "assumed" else None  # the script may have unset it
         if tasks.value != devices.value:
             message = f"Lightning is to use {devices} devices, and SLURM has {plural(tasks.value, 'task')} on a node"
             advice = f"set `--ntasks-per-node` to {devices}, and start it with srun"
-            yield Finding(message, at=[tasks, devices], help=advice)
+            yield Finding(message, at=[tasks, devices], help=advice, severity=severity)
         elif job.started_once.get(False):
             message = f"under SLURM, Lightning starts no processes itself, and waits for {devices} of them"
-            yield Finding(message, at=[job.program, tasks, devices], help="put `srun` before the command")
+            advice = "put `srun` before the command"
+            yield Finding(message, at=[job.program, tasks, devices], help=advice, severity=severity)
+
+
+def _starts_own_processes(run: Run) -> bool:
+    """Lightning compares the counts only where it would otherwise start the script again for each device."""
+    document = run.keys(*_LEAVE_IT_TO_SRUN).document
+    chosen = filter(None, map(document.find, ("trainer.strategy", "trainer.accelerator")))
+    return any(re.fullmatch(r"dp|ddp_(spawn|fork|notebook)\w*", str(node.value)) for node in chosen)
 
 
 @rule("error")

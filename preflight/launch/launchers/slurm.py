@@ -5,13 +5,14 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from preflight.core.fact import Fact, derive
+from preflight.core.fact import Fact, assume, derive
 from preflight.core.lazy import regex
 from preflight.core.records import replace
 from preflight.core.span import Span
 from preflight.core.units import MIB, parse_size
 from preflight.core.values import count, whole
 from preflight.launch.context import Context
+from preflight.launch.flags import Flag
 from preflight.launch.launchers.distributed import started_by
 from preflight.launch.launchers.step import Command, Options, Script, Step, read_options, variables
 from preflight.launch.words import Word
@@ -22,7 +23,7 @@ _SWITCHES = (
     "pty requeue no_requeue overcommit O oversubscribe s parsable test_only spread_job use_min_nodes reboot nice "
     "get_user_env ignore_pbs preserve_env E multi_prog immediate I X disable_status no_allocate Z propagate "
     "container_writable container_readonly container_mount_home no_container_mount_home container_remap_root "
-    "no_container_remap_root container_entrypoint no_container_entrypoint no_shell x11"
+    "no_container_remap_root container_entrypoint no_container_entrypoint no_shell x11 async"
 )
 _DIRECTIVE = regex(r"(?m)^#SBATCH[ \t]+([^\r\n]*)")
 _FIRST_COMMAND = regex(r"(?m)^[ \t]*[^#\s]")
@@ -36,6 +37,7 @@ _VARIABLES = {
 }
 _RANKS = ("SLURM_PROCID", "SLURM_NODEID", "SLURM_LOCALID")
 _PER_NODE = "ntasks_per_node tasks_per_node"
+_QUEUES = "p partition A account q qos"
 # These are set only where their option is given.
 _REPEATED = {
     "SLURM_CPUS_PER_TASK": "c cpus_per_task",
@@ -66,6 +68,7 @@ def salloc(command: Command) -> Step:
 def srun(command: Command) -> Step:
     options, context = read_options(command.words[1:], switches=_SWITCHES), command.context
     if context.allocation is not None or context.variable("SLURM_JOB_ID", command.words[0].span):
+        options = replace(options, flags=(*_set_by_script(context, options), *options.flags))
         step = Options((*(context.allocation or ()), *options.flags), unseen=options.unseen)
         if options.has("n ntasks") and not options.has(_PER_NODE):
             step = replace(step, flags=tuple(flag for flag in step.flags if flag.name not in _PER_NODE.split()))
@@ -90,6 +93,27 @@ def srun(command: Command) -> Step:
     return command.then(options.rest, started_by("srun", context, processes, facts["job.nodes"]))
 
 
+def in_another_job(context: Context, submitter: str) -> Context:
+    """For a run that gets a job of its own, of which this one's request says nothing."""
+    context = context.exporting(dict.fromkeys(name for name in context.exports if name.startswith("SLURM_")))
+    unseen = f"the job that {submitter} makes may set it"
+    return replace(
+        context, facts={}, allocation=None, elsewhere=submitter, host=None, unseen_exports=unseen, unread_launcher=True
+    )
+
+
+def _set_by_script(context: Context, own: Options) -> Iterator[Flag]:
+    """srun learns its task counts from the job's variables, so a script that sets them gives it other ones."""
+    if not context.allocation or own.has(f"n ntasks {_PER_NODE}"):
+        return
+    job = Options(context.allocation)
+    given = _task_variables(job, _facts(job)) | _repeated(job)
+    for name, key in (("SLURM_NTASKS", "ntasks"), ("SLURM_NTASKS_PER_NODE", "ntasks-per-node")):
+        word = context.exports.get(name)
+        if word and (name not in given or given[name].text != word.text):
+            yield Flag("--", key, (word,), word.span)
+
+
 def batch_context(text: Word, context: Context, given: Options | None) -> Context:
     """The context of a script that is submitted, or that is checked by itself and has directives."""
     flags = [flag for line in _directives(text) for flag in read_options(line, switches=f"{_SWITCHES} W wait").flags]
@@ -98,11 +122,14 @@ def batch_context(text: Word, context: Context, given: Options | None) -> Contex
             return context
         given = Options(())
     else:
-        context = replace(context, elsewhere="sbatch", alongside=())
+        context = replace(context, elsewhere="sbatch", alongside=(), facts={})  # nothing of a job around it holds
     options = Options((*flags, *given.flags), unseen=given.unseen)
     context = _allocated(context, options)
     context = _with_own_devices(context, context.facts.get("job.gpus"), text.span)
-    context = context.stating({"job.without_gpus": _without_gpus(options, context)})
+    without_gpus = _without_gpus(options, context)
+    context = context.stating({"job.without_gpus": without_gpus})
+    if without_gpus is not None and any("cpu" in flag.text.lower() for flag in options.all(_QUEUES)):
+        context = context.stating({"hardware.device": assume("cpu", "the job goes to a queue for CPUs")})
     first = Word.of("0", replace(text.span, end=text.span.start))
     context = context.exporting(dict.fromkeys(_RANKS, first)).stating({"job.started_once": Fact(True, "derived")})
     return replace(context, shell="")  # SLURM runs a copy under another name

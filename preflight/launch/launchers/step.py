@@ -100,7 +100,7 @@ def read_options(words: Sequence[Word], *, switches: str = "", valued: str | Non
         for prefix, key, value in _split(word, takes_value):
             follows = value is None and takes_value(key.replace("-", "_")) and at < len(words)
             # An option that we do not know may be a switch, so it never takes a script or another option.
-            if follows and (valued is not None or not re.fullmatch(r"--\w.*|.*\.py", words[at].text)):
+            if follows and (valued is not None or not re.fullmatch(r"--\w.*|-[A-Za-z]\d*|.*\.py", words[at].text)):
                 value, at = words[at], at + 1
             flags.append(Flag(prefix, key, () if value is None else (value,), word.span))
     return Options(tuple(flags), tuple(words[at:]), unseen)

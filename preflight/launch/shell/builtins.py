@@ -86,6 +86,8 @@ def _unset(shell: "Shell", words: Sequence[Word], _: Word | None) -> float:
         name, bracket = word.text.partition("[")[:2]
         if name.isidentifier():
             shell.state.variables[name] = Variable({}, complete=not bracket)
+        elif UNKNOWN in name:
+            shell.state.doubt_exports(f"the unset at {words[0].span} may remove it")
     return YES
 
 

@@ -12,6 +12,7 @@ from preflight.core.secrets import note_text
 from preflight.launch.shell.assignment import DECLARING, assign, declare, is_assignment
 from preflight.launch.shell.builtins import BUILTINS
 from preflight.launch.shell.conditions import test
+from preflight.launch.shell.edits import with_edits
 from preflight.launch.shell.state import MAYBE, PRESUMABLY, YES, Variable
 from preflight.launch.words import Word, joined
 from preflight.sources.shell.lexer import RawWord, Simple
@@ -45,8 +46,11 @@ def run_command(shell: "Shell", command: Simple) -> float:
     hidden = _set_for_now(shell, prefixes)
     chance = _run(shell, command, words, stdin) if words else YES
     restore(shell, hidden)
-    if command.output and words:
-        _note_written(shell, shell.whole(command.output), words, stdin, appends=command.appends)
+    if words:
+        output = shell.whole(command.output) if command.output else None
+        shell.state.context = with_edits(shell.state.context, words, output, shell.trace)
+        if output:
+            _note_written(shell, output, words, stdin, appends=command.appends)
     return chance
 
 

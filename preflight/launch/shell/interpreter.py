@@ -140,7 +140,7 @@ class Shell(Expander):
             self.state.context = self.state.context.among_others()
         chance = self.run(statement.body)
         outer.jobs += tuple(self.trace.launches[started:]) if statement.in_background else self.state.jobs
-        outer.context = replace(outer.context, written=self.state.context.written)
+        outer.context = replace(outer.context, written=self.state.context.written, edited=self.state.context.edited)
         self.state, self._left = outer, left
         return chance
 

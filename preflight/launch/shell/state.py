@@ -58,6 +58,11 @@ class State:
             if (word := variable.items.get("0")) and word.known and not word.doubt:
                 self.variables[name] = replace(variable, items={**variable.items, "0": word.doubted(doubt)})
 
+    def doubt_exports(self, doubt: str) -> None:
+        """After `unset` of a name that only running could tell, which is how scripts clear a scheduler's variables."""
+        exports = self.context.exports
+        self.context = self.context.exporting({name: word.doubted(doubt) for name, word in exports.items() if word})
+
     def for_child(self) -> Context:
         exports = {
             name: variable.items.get("0") if variable.exported else None
@@ -98,6 +103,7 @@ def _either_context(one: Context, other: Context) -> Context:
         one,
         folder=one.folder if one.folder == other.folder else one.folder.entered(None),
         written={**other.written, **one.written},
+        edited=one.edited | other.edited,
         documents=tuple({id(document): document for document in (*one.documents, *other.documents)}.values()),
         unseen_exports=one.unseen_exports or other.unseen_exports,
         own_packages=one.own_packages or other.own_packages,

@@ -24,6 +24,7 @@ from preflight.sources.load import format_of
 # Code that gives Hydra keys or arguments of its own. A config that is annotated with a class most often has a schema.
 _ADDS_TO_HYDRA = regex(
     r"ConfigStore|\bstore\(|hydra_zen|hydra_init|register_\w*(config|plugin|schema)|SearchPath|schema\s*="
+    r"|hydra\.main\([^)]*\bstrict\s*=\s*False"  # Hydra 1.0 then takes any key
     r"|sys\.argv(\[[^]]*\])?(\s*\+?=[^=]|\.(append|extend|insert|pop|remove))"
     r"|hydra(\.main|_runner)\([^@]{0,400}?def \w+\(\s*\w+\s*:"
     r"(?![\s\"']*(\w+\.)*(DictConfig|OmegaConf|[Dd]ict|Any)\b)"

@@ -4,6 +4,8 @@ from contextlib import suppress
 from typing import Any
 
 from preflight.core.fact import Fact, assume
+from preflight.core.lazy import regex
+from preflight.core.records import replace
 from preflight.core.values import attention_backend
 from preflight.launch.context import Context, Launch
 from preflight.launch.entry_code import EntryCode, read_entry_code
@@ -12,6 +14,10 @@ from preflight.launch.words import Word
 from preflight.sources.errors import UnreadableError
 
 _MODULE_FILES = ("{}.py", "src/{}.py", "{}/__main__.py", "src/{}/__main__.py")
+# The usual ways to keep Lightning from taking its processes from SLURM.
+_HIDES_SLURM = regex(
+    r"(?m)^[^#\n]*(SLURMEnvironment\.detect\s*=|LightningEnvironment\(|del os\.environ\[|environ\.pop\()"
+)
 
 
 def entry_code(launch: Launch, files: Files) -> EntryCode | None:
@@ -22,7 +28,10 @@ def entry_code(launch: Launch, files: Files) -> EntryCode | None:
         names = [program] if program.text.endswith(".py") else []
     for name in names:
         with suppress(UnreadableError):
-            return read_entry_code(files.add(files.peek_named(name, "python")[0]))
+            code = read_entry_code(files.add(files.peek_named(name, "python")[0]))
+            # Many projects have a `train.py`, and some have several.
+            doubt = "" if files.folder.is_surely(name) else f"{name.shown} is taken to be {code.source.name}"
+            return replace(code, doubt=doubt)
     return None
 
 
@@ -43,4 +52,7 @@ def with_code(context: Context, code: EntryCode) -> Context:
                 Word.of(node.value, node.span, node.doubt) if isinstance(node.value, str) else Word.unknown(node.span)
             )
             context = context.exporting({setting.name: word})
+    text = code.source.text
+    if context.allocation is not None and ("SLURM" in text or "LightningEnv" in text) and _HIDES_SLURM.search(text):
+        context = context.exporting({"SLURM_NTASKS": None})
     return context

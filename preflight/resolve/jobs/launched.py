@@ -14,13 +14,14 @@ from preflight.launch.entry_code import EntryCode
 from preflight.launch.files import Files
 from preflight.launch.flags import read_flags
 from preflight.launch.job import Job
+from preflight.launch.launchers.slurm import in_another_job
 from preflight.launch.own_parser import own_parser
 from preflight.machine.visible import VISIBLE_DEVICES
 from preflight.resolve.jobs import Reading, dialect_of, interpolated, unread_reason
 from preflight.resolve.jobs.entry_file import entry_code, stated_by, with_code
 from preflight.resolve.jobs.layers import Layer, laid
 from preflight.resolve.jobs.named_files import config_layers
-from preflight.resolve.jobs.purpose import may_train, only_evaluates, surely_trains
+from preflight.resolve.jobs.purpose import may_train, only_evaluates, submits_itself, surely_trains
 
 
 def read_launch(launch: Launch, own_keys: Collection[str], *, here: bool, is_gated: bool) -> Iterator[Reading]:
@@ -30,7 +31,7 @@ def read_launch(launch: Launch, own_keys: Collection[str], *, here: bool, is_gat
     dialect = dialect_of_program(program)
     if not (dialect or is_gated or context.given_config or may_train(launch, flags)):
         return
-    files = Files(context.folder, written=context.written)
+    files = Files(context.folder, written=context.written, edited=context.edited)
     code = entry_code(launch, files)
     if code and code.yolo_runs:
         yield from (each._replace(job=replace(each.job, launch=launch)) for each in read_code(code, context, files))
@@ -46,13 +47,15 @@ def read_launch(launch: Launch, own_keys: Collection[str], *, here: bool, is_gat
     config = laid(layers, dialect, context.commands[-1])
     if only_evaluates(config) and not is_gated:
         return
+    if submits_itself(launch, flags, files):
+        context = in_another_job(context, "submitit")
     job = _job(context, files, code, program, here=here)
     further = next((flag.values[0] for flag in flags if not flag.key and not flag.values[0].known), None)
     job = replace(
         job,
         config=None if is_broken else interpolated(config, dialect, job.env),
         launch=launch,
-        own_parser=own_parser(code.source, launch) if code else None,
+        own_parser=own_parser(code, launch) if code else None,
         unread_config=unread_config,
         unread_flags=f"{further.shown} may set it" if further else "",
     )

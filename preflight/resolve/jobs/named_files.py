@@ -36,6 +36,8 @@ def config_layers(
     start = hydra_start(flags, files, None if given else code)
     if primary := given or start.primary:
         layers += filter(None, [files.open_named(primary)])
+        if code and layers and not given:  # Hydra's folder starts at the Python file
+            files.doubt = files.doubt or code.doubt
     for flag in start.flags:
         names = _config_names(flag, options)
         documents = [each for name, sure in names if (each := _config(name, sure, files, layers, recognise))]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from preflight.core.document import Document
 from preflight.core.lazy import regex
 from preflight.launch.context import Launch
+from preflight.launch.files import Files
 from preflight.launch.flags import Flag
 
 _TRAINS = regex(r"train(?!ed)|fine[-_]?tun|distill|(?<![a-z])(sft|dpo|grpo|ppo|rlhf|kto|orpo|fit)(?![a-z])")
@@ -61,6 +62,17 @@ def only_evaluates(config: Document) -> bool:
     evaluates = any(flags.get(key) is True for key in _EVALUATION_SWITCHES)
     trains = any(_TRAINING_FLAG.fullmatch(key) for key in flags)
     return evaluates and not trains and (config.format == "flags" or not flags.keys() & {"do_eval", "do_predict"})
+
+
+def submits_itself(launch: Launch, flags: Sequence[Flag], files: Files) -> bool:
+    """Whether a program in a SLURM job only hands the run to another, by submitit or by Hydra's launcher for it."""
+    if launch.context.allocation is None:
+        return False
+    if "submitit" in _name(launch, flags):
+        return True
+    texts = [*(flag.text for flag in flags), *(document.source.text for document in files.read.values())]
+    is_sweep = any(flag.key in ("m", "multirun") for flag in flags) or any("MULTIRUN" in text for text in texts)
+    return is_sweep and any("submitit_slurm" in text or "SlurmLauncher" in text for text in texts)
 
 
 def _has_training_flag(flags: Sequence[Flag]) -> bool:
