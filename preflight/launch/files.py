@@ -61,12 +61,14 @@ class Folder:
         """A file that a word names, and why it is only likely the one: `$ROOT/a.yaml` is looked for as `a.yaml`."""
         if name.known:
             path = self.locate(name.text, name.span)
-            if path or not (tail := _below_working_folder(name)):
+            if path:
                 return path, name.doubt
+            tail = _below_working_folder(name)
         else:
             tail = name.text.rpartition(UNKNOWN)[2]
         path = self.locate(tail[1:], name.span) if tail.startswith("/") else None
-        return path, f"{name.shown} is taken to be {path}"
+        path = path or _in_moved_project(name)
+        return path, f"{name.shown} is taken to be {path}" if path else name.doubt
 
     def is_surely(self, name: Word) -> bool:
         """Whether only one file fits the name, and no `cd`, container or other host has led the job away from it."""
@@ -81,6 +83,17 @@ def _folders_above(path: str) -> tuple[str, ...]:
     """The nearest first, each ending in a separator."""
     folder = os.path.dirname(path)
     return () if folder == path else (os.path.join(folder, ""), *_folders_above(folder))
+
+
+def _in_moved_project(name: Word) -> Path | None:
+    """`/scratch/ann/proj/a.yaml`, where there is no such folder and the naming file is itself in a `proj`."""
+    if not (name.span.source.is_file and name.text.startswith(("/", "~", UNKNOWN))):
+        return None
+    for folder in _folders_above(os.path.abspath(name.span.source.name)):
+        head, own, tail = name.text.rpartition(f"/{Path(folder).name}/")
+        if own and os.path.isfile(folder + tail) and not os.path.isdir(os.path.expanduser(head + own)):
+            return Path(os.path.relpath(folder + tail))
+    return None
 
 
 def _below_working_folder(name: Word) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 from preflight.core.document import Computed, Node
 from preflight.core.lazy import regex
@@ -15,6 +16,8 @@ _NAME = r"[A-Za-z_][\w./@+-]*"
 _WITH_VALUE = regex(rf"(--?|\+{{0,2}}|~)({_NAME})=")
 _BARE = regex(rf"(--?|~)({_NAME})")
 _YACS_KEY = regex(r"[A-Z][A-Z_]*(\.[A-Z][A-Z\d_]*)+")
+_PAIRED_KEY = regex(r"(?!.*\.(py|gin|ya?ml|jsonl?|toml|txt|csv|pth?|ckpt|bin)$)[A-Za-z]\w*(\.[A-Za-z_]\w*)*")
+_SETTING = regex(r"[\d.]+(e-?\d+)?|[Tt]rue|[Ff]alse")
 # The value of such a flag may itself look like key=value.
 _TAKES_ANY_TEXT = regex(r".*(args|name|dir|path|file|tags?|mix|mixer)")
 # A subcommand of tyro, or the space after a backslash.
@@ -54,6 +57,27 @@ class Flag:
 
 
 def read_flags(words: Sequence[Word]) -> Iterator[Flag]:
+    groups = [list(group) for _, group in groupby(_flags(words), lambda flag: not flag.key)]
+    for before, group in zip([[], *groups], groups, strict=False):
+        follows_pair = bool(before and not before[-1].prefix and _YACS_KEY.fullmatch(before[-1].key))
+        yield from group if group[0].key else _paired(group, follows_pair=follows_pair)
+
+
+def _paired(positional: list[Flag], *, follows_pair: bool) -> list[Flag]:
+    """`config.py optimizer.lr 1e-4 batch_size 32`. One pair alone may as well be two arguments."""
+    words = [flag.values[0] for flag in positional]
+    start = end = len(words) - (words[-1].is_open and words[-1].doubt == FURTHER_ARGUMENTS)
+    while start >= 2 and _PAIRED_KEY.fullmatch(words[start - 2].text):
+        start -= 2
+    keys, values = words[start:end:2], words[start + 1 : end : 2]
+    has_setting = any(_SETTING.fullmatch(value.text) for value in values)
+    if not (follows_pair or (len(keys) > 1 and has_setting and any(re.search("[._]", key.text) for key in keys))):
+        return positional
+    pairs = (Flag("", key.text, (value,), key.span) for key, value in zip(keys, values, strict=True))
+    return [*positional[:start], *pairs, *positional[end:]]
+
+
+def _flags(words: Sequence[Word]) -> Iterator[Flag]:
     index = 0
     while index < len(words):
         word = words[index]

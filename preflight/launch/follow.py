@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from preflight.core.document import Document
 from preflight.core.records import replace
 from preflight.launch.context import Context, Launch
-from preflight.launch.launchers import peel, submitted
+from preflight.launch.launchers import behind_unread, peel, submitted
 from preflight.launch.launchers.slurm import batch_context
 from preflight.launch.launchers.step import Command, Script, Step
 from preflight.launch.scripts import open_script, text_of
@@ -84,7 +84,8 @@ def _start_script(script: Script, trace: Trace) -> Sequence[Launch]:
             text, context = open_script(script.text, context, trace)
         except UnreadableError as error:
             trace.notice(f"{script.text.span}: {script.text.shown} was not followed: {error}")
-            return ()
+            inner = behind_unread(script)
+            return _start(inner, trace) if isinstance(inner, Command) else ()
         name = text.span.source.name
     context = replace(context, shell=script.text.shown)
     if script.batch_options:

@@ -59,3 +59,15 @@ def test_meanings(flags, name, value):
 def test_a_variant_of_a_section_does_not_contradict_it(other, rate):
     config = write("a.yaml", f"train_conf: {{lr: 0.00001, max_epoch: 20}}\n{other}: {{lr: 0.0002, max_epoch: 20}}")
     assert facts(config).get("optim.lr") == rate
+
+
+@pytest.mark.parametrize(("use", "compute"), [("true", "fp16"), ("false", None)])
+def test_fsdp_computes_in_its_param_dtype(use, compute):
+    read = facts(write("a.yaml", f"lr: 0.001\nbatch_size: 4\nfsdp: {{use: {use}, param_dtype: float16}}\n"))
+    assert read.get("precision.compute") == compute
+    assert read.get("precision.weights") != "fp16"
+
+
+def test_a_family_may_name_the_model_and_a_width_the_context():
+    read = facts(write("a.sh", "python train.py --lr 1e-5 --model_family llama2-7b --max_context_width 2048"))
+    assert (read["model.name"], read["data.seq_len"]) == ("llama2-7b", 2048)

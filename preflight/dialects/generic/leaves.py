@@ -122,7 +122,7 @@ def _followed(leaf: Leaf, leaves: list[Leaf]) -> Leaf:
 
 def _values(section: Node, path: KeyPath, steps: KeyPath) -> Iterator[tuple[KeyPath, KeyPath, Node]]:
     """Each value, with its path as written and in snake case. Of a section that is switched off, only the switch."""
-    switch = section.at("enabled")
+    switch = section.at("enabled") or section.at("use")
     is_off = steps and switch is not None and str(switch.value).lower() == "false" and not re.match(SAVING, steps[-1])
     for key, node in section.children.items():
         words = _snake(key)

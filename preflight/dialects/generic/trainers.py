@@ -99,6 +99,8 @@ TRAINERS = (
         ("^base_output_directory|^base_emb_dim|^dataset_type", "^per_device_batch_size"),
         {"^max_target_length": "seq_len", "^checkpoint_period": "save_steps"},
     ),
+    # It is the type of the gathered copies, and the shards stay as they are.
+    Trainer("FSDP's mixed precision", (r"fsdp\w*\.param_dtype",), {r"fsdp\w*\.param_dtype": "compute_dtype"}),
     # These are a multiplier of the base rate, and the side of a latent.
     Trainer("latent-diffusion", (r"^model\.base_learning_rate",), {r"lr_max|model\.params\.image_size": ""}),
 )

@@ -44,6 +44,8 @@ _LAUNCHERS: dict[str, Launcher] = {
     "screen": wrappers.screen,
     "preflight": wrappers.preflight,
     "torchrun": distributed.torchrun,
+    "composer": distributed.composer,
+    "xargs": wrappers.xargs,
     "sbatch": slurm.sbatch,
     "salloc": slurm.salloc,
     "srun": slurm.srun,
@@ -61,6 +63,7 @@ _INERT = regex(
 )
 _STARTS_TRAINING = regex(rf"{PYTHON.pattern}|torchrun|accelerate|deepspeed|llamafactory-cli|axolotl")
 _PYTHON_FILE = regex(r".+\.py")
+_STARTS_BEHIND = regex(rf"{_STARTS_TRAINING.pattern}|{_PYTHON_FILE.pattern}")
 
 
 def peel(command: Command) -> Step:
@@ -101,6 +104,19 @@ def submitted(launch: Launch) -> Step:
     if after and any(word.text in ("&&", ";") for word in words[after:]):  # it hands the rest to a shell
         return Script(joined(words[after:]), (), context)
     return Command(words[start:], context)
+
+
+def behind_unread(script: Script) -> Step:
+    """The trainer among the arguments of a wrapper that is not here: `torchrun.sh --nnodes=2 train.py --lr 1e-4`."""
+    name, context = script.text.shown, script.context
+    context = replace(context, doubt=context.doubt or f"{name} is taken to start its arguments")
+    context = replace(context, unseen_exports=f"{name} may set it", unread_launcher=True)
+    if script.batch_options:
+        context = slurm.in_another_job(context, "sbatch")
+    # A Python file with hardly anything after it is more likely a config.
+    starts = (at for at, word in enumerate(script.arguments[:-2]) if _STARTS_BEHIND.fullmatch(base_name(word)))
+    start = next(starts, None)
+    return None if start is None else _after_unknown(Command((script.text, *script.arguments[start:]), context))
 
 
 def _after_unknown(command: Command) -> Step:

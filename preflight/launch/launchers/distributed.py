@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from preflight.core.fact import Fact, restate
+from preflight.core.fact import Fact, derive, restate
 from preflight.core.records import replace
 from preflight.core.values import Parser, count, whole
 from preflight.launch.context import Context
@@ -103,11 +103,33 @@ def deepspeed(command: Command) -> Step:
     return _script(command, options, started_by("deepspeed", context, processes, nodes))
 
 
+def composer(command: Command) -> Step:
+    """MosaicML's, whose `--world_size` counts the processes of all nodes (`composer/cli/launcher.py`)."""
+    options = read_options(command.words[1:], switches="v verbose m module_mode c command_mode")
+
+    def given(names: str, variable: str) -> Fact[int] | None:
+        if (fact := options.fact(names, count)) is not None:
+            return fact
+        word = options.unseen or command.context.variable(variable, command.words[0].span)
+        return word_fact(word, variable, count) if word else None
+
+    processes, total = given("n nproc", "LOCAL_WORLD_SIZE"), given("world_size", "WORLD_SIZE")
+    nodes: Fact[int] | None = Fact(1, "default", key="--world_size") if total is None else None
+    if total is not None and processes is not None:
+        nodes = derive(lambda total, each: max(1, total // each), total, processes)
+    context = started_by("composer", command.context, processes, nodes)
+    if options.has("c command_mode"):
+        return command.then(options.rest, context)
+    if options.has("m module_mode") or (options.rest and options.rest[0].text.endswith(".py")):
+        return _script(command, options, context)
+    return None  # PHP's package manager has the same name
+
+
 def _script(command: Command, options: Options, context: Context) -> Step:
     inner = command.then(options.rest, replace(context, python=context.python or command.words[0].text))
     if options.has("no_python"):
         return inner
-    return python_module(inner) if options.has("m module") else python_script(inner)
+    return python_module(inner) if options.has("m module module_mode") else python_script(inner)
 
 
 def _shortened(name: str, least: str) -> str:

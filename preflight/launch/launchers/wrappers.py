@@ -29,6 +29,26 @@ def env(command: Command) -> Step:
     return command.then(options.rest[len(assignments) :], context.exporting(variables(assignments, context)))
 
 
+def xargs(command: Command) -> Step:
+    """Its input stands for the mark of `-I`, or else follows the command."""
+    options = read_options(command.words[1:], valued="a d E I L n P s arg_file delimiter max_args max_procs max_chars")
+    place = command.words[0].span
+    context = replace(command.context, doubt=command.context.doubt or "only running could tell what xargs reads")
+    given = options.word("I replace")
+    mark = given.text if given else "{}" if options.has("i replace") else ""
+    if not mark:
+        return command.then((*options.rest, Word.unknown(place, is_open=True)), context) if options.rest else None
+
+    def filled(word: Word) -> Word:
+        parts, at = [], 0
+        for match in re.finditer(re.escape(mark), word.text):
+            parts += [word.cut(at, match.start()), Word.unknown(word.locate(*match.span()))]
+            at = match.end()
+        return replace(joined([*parts, word.cut(at)], ""), span=word.span) if parts else word
+
+    return command.then([filled(word) for word in options.rest], context)
+
+
 def shell(command: Command) -> Step:
     options = read_options(command.words[1:], valued="o O rcfile init_file")
     rest = options.rest

@@ -57,12 +57,15 @@ def seat_of(document: Document, files: Files) -> Seat | None:
     entries, header = entries_of(document), header_of(document)
     is_hydra = bool(entries or header)
     # An experiment is often in no defaults list, and is added with `+experiment=name`.
-    adds_itself = header == "_global_" and any(entry.override and "hydra/" not in entry.group for entry in entries)
+    overrides = [entry for entry in entries if entry.override and "hydra/" not in entry.group]
+    adds_itself = header == "_global_" and bool(overrides)
+    # The primary's own entry may be what lifts it to the top, as `run@_global_: name` does.
+    is_run = adds_itself or any(entry.group.startswith("/") and entry.package == "_global_" for entry in overrides)
     folder_names = os.path.abspath(document.source.name).split(os.sep)[-_DEEPEST_GROUP - 1 : -1]
-    if not (adds_itself or any(re.match(_RUN_GROUPS, name) for name in folder_names)):
+    if not (is_run or any(re.match(_RUN_GROUPS, name) for name in folder_names)):
         return None
     for folder, steps in folders_above(document):
-        if not steps or not (adds_itself or re.match(_RUN_GROUPS, steps[0])):
+        if not steps or not (is_run or re.match(_RUN_GROUPS, steps[0])):
             continue
         path = (*steps, Path(document.source.name).stem)
         primaries = list(_primaries(folder, files, any_name=is_hydra))

@@ -26,7 +26,10 @@ _GENERATION_FLAG = regex(
 )
 _OTHER_VERBS = ("test", "validate", "predict", "eval", "evaluate", "infer", "export", "generate")
 _EVALUATION_SWITCHES = ("eval", "evaluate", "eval_only", "only_eval", "test_only", "test", "do_eval", "do_predict")
-_FOR_TRAINING = ("torchrun", "accelerate", "deepspeed")
+_MODE_KEYS = ("mode", "run_type", "run_mode")
+_OTHER_MODE = regex(r"(?!.*(train|tun|fit))([a-z]+[_-])*(eval(uat(e|ion))?|test|infer(ence)?|predict)|sampl(e|ing)")
+_OTHER_FOLDER = regex(r"(.*[/.])?(evals?|evaluation|inference)[/.][^/.]+(\.py)?")
+_FOR_TRAINING = ("torchrun", "accelerate", "deepspeed", "composer")
 
 
 def may_train(launch: Launch, flags: Sequence[Flag]) -> bool:
@@ -48,7 +51,8 @@ def surely_trains(launch: Launch, flags: Sequence[Flag]) -> bool:
     if not _is_python(launch) or _USES_A_MODEL.search(name):
         return False
     generates = any(_GENERATION_FLAG.fullmatch(flag.name) for flag in flags)  # launchers start inference too
-    is_hinted = bool(_TRAINS.search(name)) or (launch.context.launcher in _FOR_TRAINING and not generates)
+    is_for_use = generates or _OTHER_FOLDER.fullmatch(launch.program.text)
+    is_hinted = bool(_TRAINS.search(name)) or (launch.context.launcher in _FOR_TRAINING and not is_for_use)
     return _has_training_flag(flags) or (is_hinted and not _HANDLES_FILES.search(name))
 
 
@@ -59,6 +63,8 @@ def only_evaluates(config: Document) -> bool:
         return True
     if (switch := config.find("trainer.val_only")) and str(switch.value).lower() == "true":
         return True  # verl, which takes the whole training command with it
+    if any(_OTHER_MODE.fullmatch(str(flags.get(key)).lower()) for key in _MODE_KEYS):
+        return True
     evaluates = any(flags.get(key) is True for key in _EVALUATION_SWITCHES)
     trains = any(_TRAINING_FLAG.fullmatch(key) for key in flags)
     return evaluates and not trains and (config.format == "flags" or not flags.keys() & {"do_eval", "do_predict"})

@@ -137,3 +137,11 @@ def test_an_option_that_is_no_experiment_stays_alone():
 @pytest.mark.parametrize("defaults", ["../shared.yaml", "[../shared.yaml]"])
 def test_defaults_from_a_folder_above_land_at_the_top(defaults):
     assert composed(write("conf/mine/a.yaml", f"defaults: {defaults}\nlr: 1"))[0].root.plain() == {"seed": 1, "lr": 1}
+
+
+def test_an_option_that_its_primary_lifts_to_the_top_is_composed_under_it():
+    write("c/train.yaml", "defaults:\n  - net@_global_: small\n  - job_cfg@_global_: plain\nlr: 0.1\n")
+    write("c/net/small.yaml", "width: 1\n")
+    write("c/net/large.yaml", "width: 8\n")
+    option = write("c/job_cfg/long.yaml", "defaults:\n  - override /net@_global_: large\nepochs: 9\n")
+    assert compose(load(option), Files())[0].root.plain() == {"width": 8, "epochs": 9, "lr": 0.1}
