@@ -71,3 +71,7 @@ def test_fsdp_computes_in_its_param_dtype(use, compute):
 def test_a_family_may_name_the_model_and_a_width_the_context():
     read = facts(write("a.sh", "python train.py --lr 1e-5 --model_family llama2-7b --max_context_width 2048"))
     assert (read["model.name"], read["data.seq_len"]) == ("llama2-7b", 2048)
+
+
+def test_offloaded_activations_leave_checkpointing_open():
+    assert "memory.checkpointing" not in facts(write("a.yaml", "lr: 0.001\nbatch_size: 4\noffload_activations: 1\n"))

@@ -18,7 +18,8 @@ OFF_UNLESS_HINTED = (
     (
         "memory.checkpointing",
         False,
-        r"recompute|remat|(grad|gradient|act|activation)s?_?(checkpoint|ckpt)|checkpoint_act|(use_(checkpoint|ckpt)|checkpointing)$",
+        r"recompute|remat|(grad|gradient|act|activation)s?_?(checkpoint|ckpt)|checkpoint_act|(use_(checkpoint|ckpt)|checkpointing)$"
+        r"|offload_activations|activations?_offload",  # what is offloaded is most often what checkpointing keeps
     ),
     ("memory.chunked_loss", False, r"liger|chunk|fused_(ce|loss|linear|cross)|cut_cross"),
     ("memory.offload", False, r"offload|deepspeed|ds_config|zero_"),
