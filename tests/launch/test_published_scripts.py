@@ -39,6 +39,7 @@ def test_verl_may_only_validate(switch, trains):
         "composer -n 2 train.py --lr 1e-4 --micro_batch_size 4",
         "composer -m project.train --lr 1e-4 --micro_batch_size 4",
         f"seq 3 | xargs -n 1 -P 2 {TRAIN} --seed",
+        "tmux new -d $(which python) -m torch.distributed.run train.py --lr 1e-4 --micro_batch_size 4",
         f"xargs -a hosts -I @ ssh @ {TRAIN}",
         "srun -p gpu spread.sh --nnodes=2 train.py --lr 1e-4 --micro_batch_size 4",
         f"sbatch -N 2 /site/submit.sh {TRAIN}",

@@ -1,11 +1,11 @@
-"""`$(...)` is unknown, save for the ways in which a script finds its own folder, or holds a here-document."""
+"""`$(...)` is unknown, save where a script finds its own folder or its Python, or holds a here-document."""
 
 import os
 import re
 from typing import TYPE_CHECKING
 
 from preflight.core.lazy import regex
-from preflight.launch.words import Word
+from preflight.launch.words import Word, joined
 from preflight.sources.shell import lexer
 
 if TYPE_CHECKING:
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 _BETWEEN = regex(r"(?:\s|&&|;)*")
 _PATH_COMMAND = regex(r"(?:cd|pwd|dirname|realpath|readlink)\b")
+_FINDS_PYTHON = regex(r"(?:which|command -v) +(python[\d.]*) *")
 _HERE_DOCUMENT = regex(r"""cat[ \t]*<<-?[ \t]*(['"]?)(\w+)\1[ \t\r]*\n(.*?)\n[ \t]*\2\s*\Z""", re.DOTALL)
 
 
@@ -21,6 +22,8 @@ def substitute(shell: "Expander", part: lexer.Part) -> Word:
     at, end = part.start + (1 if text[part.start] == "`" else 2), part.end - 1
     if text.startswith("#", at):  # a comment inside a continued command
         return Word((), place)
+    if python := _FINDS_PYTHON.fullmatch(text, at, end):
+        return joined([Word.unknown(place), Word.of(f"/{python[1]}", place)], "")
     folder, result = shell.state.context.folder, Word.unknown(place)
     while (gap := _BETWEEN.match(text, at, end)) and (at := gap.end()) < end:
         if held := _HERE_DOCUMENT.match(text, at, end):
