@@ -10,6 +10,7 @@ from preflight.core.fact import UnknownFactError, restate
 from preflight.core.keys import Keys, node_fact
 from preflight.core.units import plural
 from preflight.machine.visible import VISIBLE_DEVICES, listed_count
+from preflight_rules.software import is_before
 from preflight_rules.trainer_keys import glance, lowered, reaches_lightning
 
 _NAMES_GPUS = r"(gpu|cuda|device)_?(ids?|idx|index)|(cuda_)?device"
@@ -20,11 +21,12 @@ _BY_THE_VARIABLE = f"{VISIBLE_DEVICES} leaves"
 
 
 @rule("error")
-def accelerate_process_count(run: Run) -> Findings:
+def accelerate_process_count(run: Run, machine: Machine) -> Findings:
     """accelerate's `num_processes` is the total over all machines, which it divides among them, rounding down.
 
-    With fewer processes than machines none starts, and `--multi_gpu` is refused with one process. A remainder is a
-    warning, as is a file for several GPUs with one process, since the others only stay idle.
+    With fewer processes than machines none starts, and since 0.16 `--multi_gpu` is refused with one process. That is a
+    warning while the release is unknown. So is a remainder, and a file for several GPUs with one process, since the
+    others only stay idle.
 
     Example, bad (-) and good (+):
 
@@ -55,8 +57,13 @@ def accelerate_process_count(run: Run) -> Findings:
             severity=None if total.value < machines.value else "warning",
         )
     elif is_flagged and total.value == 1 and total.spelling.startswith("`--"):
-        advice = "remove `--multi_gpu`, or start more processes"
-        yield Finding("`--multi_gpu` needs two processes or more", at=[total, keys.get("multi_gpu")], help=advice)
+        if not is_before(machine, "accelerate", 0, 16):
+            yield Finding(
+                "`--multi_gpu` needs two processes or more, since accelerate 0.16",
+                at=[total, keys.get("multi_gpu")],
+                help="remove `--multi_gpu`, or start more processes",
+                severity=None if machine.packages.release("accelerate") else "warning",
+            )
     elif total.value == 1 and not total.spelling.startswith("`--") and kind.get("") in ("MULTI_GPU", "FSDP"):
         message = f"{kind.spelling} is {kind}, but one process starts, on one GPU"
         yield Finding(message, at=[total, kind], help=f"set {total.spelling} to the number of GPUs", severity="warning")

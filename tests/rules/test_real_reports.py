@@ -7,6 +7,7 @@ from helpers import cli, findings, severities, write
 PARSER = "import argparse\np = argparse.ArgumentParser()\np.add_argument('--lr')\n{}\nargs = p.parse_args()\n"
 TUNE = "--model_name_or_path Qwen/Qwen2.5-0.5B --learning_rate 2e-5 --do_train"
 OWN = "python train.py --batch_size 8 --epochs 3"
+ONE_OF_SEVERAL = "accelerate launch --multi_gpu --num_processes 1 train.py --lr 1e-4"
 YOLO = "yolo detect train model=yolo11n.pt data=coco8.yaml device=0,1"
 AXOLOTL = "base_model: Qwen/Qwen2.5-0.5B\nsequence_len: 512\nmicro_batch_size: 1\nlearning_rate: 2.0e-5\n"
 
@@ -65,7 +66,9 @@ def test_the_rank_flag(flag, option, torch, severity):
         (f"CUDA_VISIBLE_DEVICES=1 {OWN} --lr 1e-4 --gpu 1", "", "gpu-index-not-visible", None),
         (f"CUDA_VISIBLE_DEVICES=2,3 {OWN} --lr 1e-4 --gpu_ids 0 1", "", "gpu-index-not-visible", None),
         (f"CUDA_VISIBLE_DEVICES=2,3 {OWN} --lr 1e-4 --gpu_ids 2,3", "", "gpu-index-not-visible", "warning"),
-        ("accelerate launch --multi_gpu --num_processes 1 train.py --lr 1e-4", "", "accelerate-process-count", "error"),
+        (ONE_OF_SEVERAL, "accelerate=0.16.0", "accelerate-process-count", "error"),
+        (ONE_OF_SEVERAL, "accelerate=0.15.0", "accelerate-process-count", None),
+        (ONE_OF_SEVERAL, "", "accelerate-process-count", "warning"),
         (
             "CUDA_VISIBLE_DEVICES=0 torchrun --nproc_per_node 2 train.py --cfg a.yaml",
             "",
