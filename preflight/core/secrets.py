@@ -3,7 +3,6 @@
 Facts keep their true values, so hiding one never changes a finding. Stars keep the length, so columns still hold.
 """
 
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextvars import ContextVar
 
@@ -29,6 +28,8 @@ _SECRET_VARIABLE = regex(rf"(?i){_NAME}$|(?:secret|passw)(?!.*_(?:file|path|dir)
 # Training has tokens and keys of its own.
 _OF_TRAINING = regex(r"(?i)(?:\b|_)(?:[be]o[sdt]|pad|unk|sep|cls|mask|stop|per|max|special|image|start|end)_$")
 _WEAK_NAME = regex(r"token|(?:--[\w-]*|_\w*)?(?<!api)(?<!access)(?<!private)(?<!secret)[-_](?:key|pass|token)")
+# No alphabet of base 64 has both the slash and the hyphen.
+_WORD_OR_HUB_ID = regex(r"\[?[A-Za-z_./ -]{1,30}\]?|[A-Za-z][\w-]{1,30}/[A-Za-z][\w.]{0,20}-[\w.-]{1,40}")
 _STRONG_NAME = regex(r"(?i)passw|secret|(?:api|access)[-_]?key")
 _REFERENCE = regex(r"(?s)\$[({].*|\$[A-Z\d_]+|<.*>|`.*|\{\{.*|(?i:true|false|null|none)")
 _NO_CREDENTIAL = regex(r"(?s)[$<{].*|(?:~|\.{0,2})/[\w./-]*|[-+]?[\d.e_-]{1,9}")
@@ -111,7 +112,7 @@ def _is_harmless(before: str, name: str, value: str, *, surely: bool = True) -> 
         return True
     if _STRONG_NAME.search(before + name):  # a password may look like a number or a path
         return False
-    is_word = surely and _WEAK_NAME.fullmatch(name) and re.fullmatch(r"[A-Za-z_./ -]{1,30}", value)
+    is_word = surely and _WEAK_NAME.fullmatch(name) and _WORD_OR_HUB_ID.fullmatch(value)
     return bool(is_word or _NO_CREDENTIAL.fullmatch(value) or _OF_TRAINING.search(before[-10:]))
 
 

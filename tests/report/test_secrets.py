@@ -113,6 +113,12 @@ def test_the_tokens_and_keys_of_training_are_no_secrets():
     assert hidden(plain := "question context_messages /home/me/a.json") == plain
 
 
+def test_a_model_or_a_column_under_a_key_is_no_credential():
+    note_text("hf_key: NousResearch/Llama-2-7b-chat-hf\nanswer_key: [perturbed_answer, x]\naws_key: AbCd/Efgh1234ijkl")
+    assert hidden(plain := "NousResearch/Llama-2-7b-chat-hf [perturbed_answer") == plain
+    assert hidden("AbCd/Efgh1234ijkl") == "*" * 17
+
+
 def test_hiding_a_value_does_not_change_what_is_read():
     script = write("a.sh", f"PASSWORD=1000000000\n{TRAINER} --max_steps $PASSWORD")
     assert facts(script)["schedule.steps"] == 10**9
