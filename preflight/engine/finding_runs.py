@@ -18,7 +18,7 @@ from preflight.launch.trace import Trace
 from preflight.resolve.jobs import Reading, read_file
 from preflight.sources.errors import UnreadableError
 from preflight.sources.load import load
-from preflight.sources.resemblance import is_json_lines, resembles_training_config
+from preflight.sources.resemblance import is_json_lines, is_long_json_list, resembles_training_config
 
 MOST_RUNS = 64  # of one script
 
@@ -47,6 +47,8 @@ def find_runs(workspace: Workspace, item: Candidate, env_files: Sequence[str]) -
         raise UnreadableError("it holds settings, not a training config")
     if format == "checkpoint":
         return _read_checkpoint(item, workspace)
+    if format == "json" and not item.named and is_long_json_list(item.path):
+        raise UnreadableError("it holds data")
     document = load(item.path, format)
     if format == "python" and "ultralytics" not in document.source.text:
         raise UnreadableError(_NOT_A_CALL)

@@ -31,7 +31,8 @@ def model_folders(name: str, near: Span | None, job: Job) -> Iterator[Path]:
     caches = [job.files.folder.on_host(cache) for cache in _caches(job.env)]
     # A Hub id is the same model everywhere, so our own cache serves a job that runs elsewhere.
     for cache in dict.fromkeys([*caches, *map(os.path.expanduser, _caches(Environment(os.environ)))]):
-        if cache and (snapshot := _snapshot(Path(cache, "models--" + name.replace("/", "--")))):
+        repository = os.path.join(cache or "", "models--" + name.replace("/", "--"))
+        if cache and os.path.isdir(repository) and (snapshot := _snapshot(Path(repository))):
             yield snapshot
 
 

@@ -1,7 +1,9 @@
 """`preflight check .`"""
 
 import gc
+import json
 import weakref
+from unittest import mock
 
 import pytest
 
@@ -9,6 +11,7 @@ from helpers import as_json, cli, write
 from preflight import Run, check
 from preflight.engine.collect import collect
 from preflight.engine.workspace import Options, Workspace
+from preflight.sources.load import load
 
 CONFIG = "lr: 0.1\nbatch_size: 8\nepochs: 1"
 
@@ -92,3 +95,12 @@ def test_a_judged_run_needs_no_search_for_garbage():
         assert runs_alive() - before < 30  # the helpers that rules share keep their last few
     finally:
         gc.enable()
+
+
+def test_a_long_list_of_data_is_not_parsed():
+    write("a.yaml", CONFIG)
+    write("data.json", json.dumps([{"lr": 0.1, "epochs": 1}] * 2000))
+    write("long.json", json.dumps({"lr": 0.1, "batch_size": 8, "names": ["name"] * 5000}))
+    with mock.patch("preflight.engine.finding_runs.load", wraps=load) as loading:
+        assert entries(".") == ["a.yaml", "long.json"]
+    assert [call.args[0] for call in loading.call_args_list] == ["a.yaml", "long.json"]
