@@ -51,6 +51,29 @@ save_total_limit: 2
 seed: {number}
 """
 
+HOME_GROWN = """\
+model:
+  n_layers: 12
+  d_model: 768
+  n_heads: 12
+  vocab_size: 50304
+optimizer:
+  name: adamw
+  lr: 6.0e-4
+  weight_decay: 0.1
+data:
+  path: data/train.bin
+  seq_len: 1024
+  num_workers: 2
+train:
+  batch_size: 16
+  max_steps: 20000
+  warmup_steps: 500
+  precision: bf16
+  save_every_steps: 1000
+  output_dir: runs/small
+"""
+
 Command = Sequence[str | Path]
 
 
@@ -69,6 +92,7 @@ class Race(NamedTuple):
     rival: str
     theirs: Command
     most: float  # the goal for our time over theirs
+    more_turns: int = 1  # a short race is noisier
 
 
 def cost_of(command: Command, scratch: Path) -> Cost:
@@ -99,7 +123,7 @@ def megabytes_with_workers(command: Command, scratch: Path) -> float:
 
 
 def meets_goals(race: Race, repeats: int, scratch: Path) -> bool:
-    turns = [(cost_of(race.ours, scratch), cost_of(race.theirs, scratch)) for _ in range(repeats)]
+    turns = [(cost_of(race.ours, scratch), cost_of(race.theirs, scratch)) for _ in range(repeats * race.more_turns)]
     ours, theirs = (Cost(*map(median, zip(*costs, strict=True))) for costs in zip(*turns, strict=True))
     ours = ours._replace(megabytes=max(ours.megabytes, megabytes_with_workers(race.ours, scratch)))
     is_met = ours.wall <= race.most * theirs.wall and ours.megabytes < MOST_MEGABYTES
@@ -136,10 +160,12 @@ def races(given: Path | None, scratch: Path) -> list[Race]:
     for copy in range(10):
         shutil.copytree(folder, scratch / "copies" / str(copy), copy_function=shutil.copyfile)
     one = padded_config(scratch / "sft.yaml", 0)
+    (own := scratch / "own.yaml").write_text(HOME_GROWN)
     large = padded_config(scratch / "large.yaml", KEYS_OF_A_LARGE_FILE)
     larger = padded_config(scratch / "larger.yaml", 10 * KEYS_OF_A_LARGE_FILE)
     return [
-        Race("One config, against this machine", (*check, one), "yamllint", (*lint, one), 1.5),
+        Race("One config, against this machine", (*check, one), "yamllint", (*lint, one), 1.5, 8),
+        Race("A home-grown config", (*check, own), "yamllint", (*lint, own), 1.5, 8),
         Race(f"The folder {given or 'of generated configs'}", (*check, folder), "yamllint", (*lint, folder), 1 / 3),
         Race("Ten times the files", (*check, "copies"), "a tenth", (*check, "copies/0"), 11),
         Race("A file ten times the size", (*check, larger), "a tenth", (*check, large), 11),
