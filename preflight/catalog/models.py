@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import cache, lru_cache
+from itertools import chain
 from typing import Any
 
 from preflight.catalog import read_table
@@ -99,7 +100,7 @@ def find_model(name: str) -> KnownModel | None:
         return None
     whole = _key(model)
     bare = whole[match.end() :] if (match := _BEGINNING.match(whole)) else whole
-    for key in (*_shortenings(whole), *_shortenings(bare)):
+    for key in chain(_shortenings(whole), _shortenings(bare)):
         if key in _index(key[:1]):
             listed, row = _index(key[:1])[key]
             # Keys drop the points, so they do not tell Llama-3-1.8B from Llama-3.1-8B.

@@ -8,18 +8,18 @@ from importlib import import_module
 from preflight.core.document import Document
 from preflight.dialects.dialect import Dialect
 
-# Tried in this order. A file without one of a module's top-level keys is not offered to it, which spares the import.
+# Tried in this order. A file without one of a module's keys is not offered to it, which spares the import.
 DIALECTS = {
-    "prime": "name_model train",
-    "torchtune": "optimizer training",
-    "torchtitan": "job training parallelism activation_checkpoint",
+    "prime": "name_model train.micro_bs",
+    "torchtune": "model._component_ policy_model tokenizer checkpointer dataset._component_ loss._component_",
+    "torchtitan": "model.flavor",
     "nanotron": "tokens",
-    "litgpt": "train",
+    "litgpt": "train.global_batch_size train.micro_batch_size",
     "axolotl": "base_model",
     "llamafactory": "finetuning_type stage template train_dataset",
     "ultralytics": "lr0 epochs mode",
     "yolov5": "lr0 noautoanchor",
-    "lightning": "trainer model fit _positional",
+    "lightning": "trainer model.class_path fit _positional",
     "hf": "",
     "accelerate": "distributed_type",
     "deepspeed": "",
@@ -39,9 +39,9 @@ def recognise(document: Document) -> Dialect | None:
 
 
 def _candidates(document: Document) -> Iterator[Dialect]:
-    sections = {key.partition(".")[0] for key in document.root.children}
+    flat = {part for key in document.root.children if "." in key for part in (key, key.partition(".")[0])}
     for name, signs in DIALECTS.items():
-        if not signs or document.format == "flags" or not sections.isdisjoint(signs.split()):
+        if not signs or document.format == "flags" or document.has(*signs.split()) or flat.intersection(signs.split()):
             yield dialect_named(name)
 
 

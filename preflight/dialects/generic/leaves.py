@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache, cached_property, lru_cache
-from itertools import compress, repeat
+from functools import cached_property, lru_cache
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
@@ -25,6 +24,7 @@ _WRAPPERS = frozenset({"args", "params", "kwargs", "init_args", "config", "conf"
 _BY_STAGE = frozenset({"lr", "update_freq", "accum_count"})
 _REFERENCE = regex(r"\$\{(\w[\w.-]*)\}|!ref <(\w+)>")  # OmegaConf's and HyperPyYAML's
 _MOST_TO_FOLLOW = 2000
+_PATTERNS = [(row, regex(row.names)) for row in SPELLINGS]
 
 
 @dataclass(frozen=True)
@@ -47,17 +47,12 @@ class Leaf:
 
 @lru_cache(maxsize=8192)
 def _spellings_of(name: str) -> tuple[Spelling, ...]:
-    return tuple(compress(SPELLINGS, map(re.Pattern.fullmatch, _patterns(), repeat(name))))
-
-
-@cache
-def _patterns() -> list[re.Pattern[str]]:
-    return [re.compile(row.names) for row in SPELLINGS]
+    return tuple(row for row, names in _PATTERNS if names.fullmatch(name))
 
 
 @lru_cache(maxsize=8192)
 def _has_word(section: str, words: str) -> bool:
-    return any(re.fullmatch(words, word) for word in section.split("_"))
+    return bool(matching(words, set(section.split("_"))))
 
 
 @lru_cache(maxsize=8192)

@@ -1,6 +1,8 @@
 """Trainers whose keys tell them apart, and what their ambiguous keys mean in their own source."""
 
+import re
 from collections.abc import Mapping, Sequence
+from functools import cache
 
 from preflight.core.document import KeyPath
 from preflight.core.matching import matching
@@ -14,7 +16,7 @@ class Trainer:
     """Both kinds of pattern match the end of a dotted key in snake case, from the start of a name."""
 
     name: str
-    signs: tuple[str, ...]  # each must match some key
+    signs: tuple[str, ...]  # each must match some key, in whole words; or it is `^section\..*`
     means: Mapping[str, str]  # a key, and a name for it that leaves no doubt; an empty one for a key to pass over
 
 
@@ -109,17 +111,27 @@ TRAINERS = (
 def plain_names(paths: Sequence[KeyPath]) -> list[str]:
     """The name of each key, made plain where the trainer is known."""
     keys, names = [".".join(path) for path in paths], [path[-1] for path in paths]
-    telling = matching(_ANY_SIGN, set(keys), anywhere=True)
-    for trainer in TRAINERS if telling else ():
-        if all(matching(_ending(sign), telling, anywhere=True) for sign in trainer.signs):
+    last_words = {name.rpartition("_")[2] for name in names}
+    for trainer in TRAINERS:
+        if all(_is_shown(sign, keys, last_words) for sign in trainer.signs):
             for written, meant in trainer.means.items():
-                found = matching(_ending(written), set(keys), anywhere=True)
+                found = matching(_ending(written), set(keys))
                 names = [meant if key in found else name for key, name in zip(keys, names, strict=True)]
     return names
 
 
+def _is_shown(sign: str, keys: list[str], last_words: set[str]) -> bool:
+    """A sign spells out its words, so most are ruled out before they are compiled."""
+    if sign.endswith(r"\..*"):
+        section = sign.removeprefix("^").removesuffix(r"\..*")
+        return any(key.startswith(f"{section}.") for key in keys)
+    return not last_words.isdisjoint(_words(sign)) and bool(matching(_ending(sign), set(keys)))
+
+
+@cache
+def _words(sign: str) -> list[str]:
+    return re.findall(r"[a-z\d]+", sign)
+
+
 def _ending(pattern: str) -> str:
-    return rf"^(?:.*\.)?(?:{pattern})$"
-
-
-_ANY_SIGN = _ending("|".join(sign for trainer in TRAINERS for sign in trainer.signs))
+    return rf"(?:.*\.)?(?:{pattern})"
