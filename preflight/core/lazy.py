@@ -9,7 +9,7 @@ __all__ = ["regex"]
 
 _PLAIN = re.compile(r"(?:[\w|()?-]|\\\.)*")  # only words, alternatives and optional parts
 _WORD = re.compile(r"([^\W_]+)(\??)")
-_MOST_SPARED = 200  # by then, compiling would have been cheaper
+_MOST_SPARED = 64  # by then, compiling would have been cheaper
 
 
 class _Regex:

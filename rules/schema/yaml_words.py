@@ -92,7 +92,8 @@ def yaml_none_as_text(document: Document, run: Run) -> Findings:
     """
     if document.format != "yaml":
         return
-    found = [scalar for scalar in scalars(document) if scalar.text == "None"]
+    if not (found := [scalar for scalar in scalars(document) if scalar.text == "None"]):
+        return
     is_framework = owner_of(document, run) in (*ON_THE_TRAINER, *_UNTYPED, "nanotron")
     harmful = [each for each in found if is_framework and _NAMES_A_FILE.fullmatch(each.key) and is_in_force(each, run)]
     places = {each.span for each in harmful}

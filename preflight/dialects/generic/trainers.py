@@ -16,7 +16,7 @@ class Trainer:
     """Both kinds of pattern match the end of a dotted key in snake case, from the start of a name."""
 
     name: str
-    signs: tuple[str, ...]  # each must match some key, in whole words; or it is `^section\..*`
+    signs: tuple[str, ...]  # each must match some key, and the first spells out its last word or top section
     means: Mapping[str, str]  # a key, and a name for it that leaves no doubt; an empty one for a key to pass over
 
 
@@ -111,21 +111,14 @@ TRAINERS = (
 def plain_names(paths: Sequence[KeyPath]) -> list[str]:
     """The name of each key, made plain where the trainer is known."""
     keys, names = [".".join(path) for path in paths], [path[-1] for path in paths]
-    last_words = {name.rpartition("_")[2] for name in names}
+    words = {name.rpartition("_")[2] for name in names} | {path[0].rpartition("_")[2] for path in paths}
     for trainer in TRAINERS:
-        if all(_is_shown(sign, keys, last_words) for sign in trainer.signs):
+        may_be = not words.isdisjoint(_words(trainer.signs[0]))  # spares compiling nearly all the signs
+        if may_be and all(matching(_ending(sign), set(keys)) for sign in trainer.signs):
             for written, meant in trainer.means.items():
                 found = matching(_ending(written), set(keys))
                 names = [meant if key in found else name for key, name in zip(keys, names, strict=True)]
     return names
-
-
-def _is_shown(sign: str, keys: list[str], last_words: set[str]) -> bool:
-    """A sign spells out its words, so most are ruled out before they are compiled."""
-    if sign.endswith(r"\..*"):
-        section = sign.removeprefix("^").removesuffix(r"\..*")
-        return any(key.startswith(f"{section}.") for key in keys)
-    return not last_words.isdisjoint(_words(sign)) and bool(matching(_ending(sign), set(keys)))
 
 
 @cache
