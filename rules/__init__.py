@@ -10,7 +10,7 @@ ON_NEED: dict[str, tuple[type | str, ...]] = {
     "dry_run": (Trial,),
     "frameworks.axolotl": ("axolotl",),
     "frameworks.deepspeed": ("deepspeed",),
-    "frameworks.lightning": ("lightning", "generic"),
+    "frameworks.lightning": ("lightning",),
     "frameworks.litgpt": ("litgpt",),
     "frameworks.llamafactory": ("llamafactory",),
     "frameworks.megatron": ("generic",),

@@ -116,7 +116,8 @@ def find_model(name: str) -> KnownModel | None:
 
 def is_classic(name: str) -> bool:
     """Whether the Hub serves this very name, which has no owner: `gpt2`, `bert-large-uncased`."""
-    _, row = _index(_key(name)[:1]).get(_key(name), ("", {}))
+    key = _key(name)
+    _, row = _index(key[:1]).get(key, ("", {}))
     return any(row.get("hub_id") == owner + name for owner in _CLASSIC_OWNERS)
 
 

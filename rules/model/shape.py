@@ -9,10 +9,10 @@ from preflight.catalog.models import find_model
 from preflight.core.keys import Keys
 from preflight.core.lazy import regex
 
-_SCALING = regex(r"rope_(scaling|theta|parameters|factor)|yarn|longlora|shift_attn|use_unsloth|max_position_emb")
+_SCALING = r"rope_(scaling|theta|parameters|factor)|yarn|longlora|shift_attn|use_unsloth|max_position_emb"
 # The example scripts cut the length to the tokenizer's limit, which OPT's tokenizer does not state.
 _CUTS_TO_TOKENIZER = regex(r"(.*/)?run_(clm|mlm|plm|glue|qa|swag|classification)\w*\.py")
-_OWN_HEAD_WIDTH = regex(r"head_?(dim|size)|dim_head|d_k|kv_channels|(lru|rnn|inner)_dim")
+_OWN_HEAD_WIDTH = r"head_?(dim|size)|dim_head|d_k|kv_channels|(lru|rnn|inner)_dim"
 _FAR_BEYOND = 2
 
 
@@ -24,8 +24,8 @@ def is_megatron(run: Run) -> bool:
     return all(map(keys.document.has, ("micro_batch_size", "num_layers", "num_attention_heads")))
 
 
-def has_key(keys: Keys, words: re.Pattern[str]) -> bool:
-    return any(node.value not in (None, False) for _, node in keys.document.named(words.pattern, anywhere=True))
+def has_key(keys: Keys, words: str) -> bool:
+    return any(node.value not in (None, False) for _, node in keys.document.named(words, anywhere=True))
 
 
 def _is_torch_attention(run: Run) -> bool:

@@ -12,7 +12,6 @@ LARGE_MODEL = 3e8
 # Adafactor, Muon and SGD have other scales of rate.
 ADAM_LIKE = ("adamw", "adamw-8bit", "lion")
 SMALLEST_BATCH, LARGEST_BATCH = 8192, 4 * 2**20
-_SCALE_KEYS = r"use_.*|mup|num_virtual_tokens|pre_seq_len|peft_type|name|type|.*schedule.*|decay_method"
 _OWN_SCALE = regex(
     r"(use_)?mup=.*|use_(hra|b?oft|vera|ia3)=true|(num_virtual_tokens|pre_seq_len)=.*|peft_type=(?!(q|ada)?lora).*"
     r"|(name|type|\w*schedule\w*|decay_method)=noam.*"
@@ -30,10 +29,10 @@ def scratch_lr_limit(params: float, step_tokens: float) -> float:
 
 def _has_own_scale(run: Run) -> bool:
     """Whether the rate is a factor of a formula, or that of an adapter which takes far higher ones than LoRA."""
-    keys = run.configs[run.dialect].document.named(_SCALE_KEYS) if run.dialect in run.configs else []
     return any(
-        node.value and _OWN_SCALE.fullmatch(f"{path[-1]}={'' if node.children else node.value}".lower())
-        for path, node in keys
+        _OWN_SCALE.fullmatch(f"{path[-1]}={'' if isinstance(node.value, dict | list) else node.value}".lower())
+        for path, node in run.configs.get(run.dialect, ())
+        if node.value
     )
 
 

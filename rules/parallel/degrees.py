@@ -3,13 +3,12 @@
 import math
 
 from preflight import Fact, Finding, Findings, Machine, Run, rule
-from preflight.core.lazy import regex
 from preflight_rules.model.shape import has_key, is_megatron
 
 # These split heads evenly or not at all. Elsewhere, as in DeepSpeed's AutoTP or JAX, the code may cope.
 _EVEN_SPLITTERS = ("torchtitan", "torchtune", "nanotron", "axolotl")
-_SHARED_CLUSTER = regex(r"^colocated$")  # NeMo RL may keep some of the nodes for generation
-_UNEVEN_STAGES = regex(r"(first|last)_pipeline|pipeline.*(layout|split)|partition|standalone_emb|hybrid|layer_list")
+_SHARED_CLUSTER = r"^colocated$"  # NeMo RL may keep some of the nodes for generation
+_UNEVEN_STAGES = r"(first|last)_pipeline|pipeline.*(layout|split)|partition|standalone_emb|hybrid|layer_list"
 
 
 def _splits(degree: Fact[int]) -> bool:
