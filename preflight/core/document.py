@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, Literal
 
-from preflight.core.matching import matching
+from preflight.core.matching import Names
 from preflight.core.records import dataclass
 from preflight.core.span import Source, Span
 
@@ -106,10 +106,12 @@ class Document:
 
     def find(self, key: str) -> Node | None:
         """The node at a dotted key."""
-        if "." in key:
-            return self.root.at(*key.split("."))
-        top = self.root.value
-        return top.get(key) if isinstance(top, dict) else None
+        node = self.root
+        for step in key.split("."):
+            if not isinstance(section := node.value, dict) or step not in section:
+                return None
+            node = section[step]
+        return node
 
     @cached_property
     def keys(self) -> list[tuple[KeyPath, Node]]:
@@ -122,17 +124,17 @@ class Document:
         return [(".".join(path), node) for path, node in self.keys if not (node.value and isinstance(node.value, dict))]
 
     @cached_property
-    def leaf_keys(self) -> set[str]:
-        return {key for key, _ in self.leaves}
+    def leaf_keys(self) -> Names:
+        return Names(key for key, _ in self.leaves)
 
     def named(self, pattern: str, *, anywhere: bool = False) -> list[tuple[KeyPath, Node]]:
         """The keys whose own name, in lower case, matches."""
-        names = matching(pattern, self._names, anywhere=anywhere)
+        names = self._names.holding(pattern) if anywhere else self._names.matching(pattern)
         return [(path, node) for path, node in self.keys if path[-1].lower() in names] if names else []
 
     @cached_property
-    def _names(self) -> set[str]:
-        return {path[-1].lower() for path, _ in self.keys}
+    def _names(self) -> Names:
+        return Names({path[-1].lower() for path, _ in self.keys})
 
     def has(self, *keys: str) -> bool:
         """Whether any of the dotted keys is present."""

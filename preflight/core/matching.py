@@ -1,26 +1,117 @@
-"""Patterns against the names of keys. The same names recur from file to file, so each pair is tried once."""
+"""Patterns against the names of keys.
+
+A check tries hundreds, and most spell out a few names. Those are looked up, since compiling a pattern costs several
+times as much as spelling it out. The others are compiled once a name holds one of their words.
+"""
 
 import re
-from collections.abc import Set
+from collections.abc import Iterable, Iterator
 from functools import cache
 
-from preflight.core.lazy import regex
+_GAP = "\0"  # in a spelling, stands for what only the compiled pattern can judge
+_MOST_SPELLINGS = 600
+_TOKEN = re.compile(r"[\w-]+(?![?*+{])|\((?:\?<?[:=!])?|\\.|\[(?:\\.|[^\]])*\]|\{[\d,]*\}|.")
 
-_MOST_REMEMBERED = 5000  # names, for each pattern
 
+class NamePattern:
+    """A regular expression that keeps to one case, and has no flags and no named groups."""
 
-def matching(pattern: str, names: Set[str], *, anywhere: bool = False) -> set[str]:
-    """The names that match in full or, with `anywhere`, in part."""
-    compiled, tried, found = _memory(pattern, anywhere)
-    if new := names - tried:
-        new_found = filter(compiled.search if anywhere else compiled.fullmatch, new)
-        if len(tried) + len(new) > _MOST_REMEMBERED:
-            return found.intersection(names).union(new_found)
-        found.update(new_found)
-        tried.update(new)
-    return found.intersection(names)
+    def __init__(self, text: str) -> None:
+        spellings = _spelt_out(iter(_TOKEN.findall(text)))
+        self.text = text
+        self.names = frozenset(each for each in spellings if _GAP not in each)
+        # Any other name that matches holds one of these.
+        self.clues = tuple({max(each.split(_GAP), key=len) for each in spellings if _GAP in each})
+        self._compiled: re.Pattern[str] | None = None
+
+    @property
+    def compiled(self) -> re.Pattern[str]:
+        self._compiled = self._compiled or re.compile(self.text)
+        return self._compiled
+
+    def matches(self, name: str, start: int = 0) -> bool:
+        """In full, from `start` on."""
+        if name[start:] in self.names:
+            return True
+        may_match = self.clues and (self._compiled or any(map(name.__contains__, self.clues)))
+        return bool(may_match and self.compiled.fullmatch(name, start))
+
+    def ends(self, key: str) -> bool:
+        """Whether it matches the last parts of a dotted key. `^` holds it to the whole key."""
+        return any(self.matches(key, start) for start in part_starts(key))
 
 
 @cache
-def _memory(pattern: str, anywhere: bool) -> tuple[re.Pattern[str], set[str], set[str]]:
-    return regex(pattern), set(), set()
+def name_pattern(text: str) -> NamePattern:
+    return NamePattern(text)
+
+
+def part_starts(key: str) -> Iterator[int]:
+    """Where each part of a dotted key starts."""
+    start = 0
+    yield start
+    while start := key.find(".", start) + 1:
+        yield start
+
+
+class Names:
+    """The names in one file, and those of them that a pattern finds."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._names = frozenset(names)
+        self._text = "\n".join(self._names)
+
+    def matching(self, text: str) -> frozenset[str]:
+        pattern = name_pattern(text)
+        found = pattern.names & self._names
+        return found.union(filter(pattern.matches, self._with(pattern.clues))) if pattern.clues else found
+
+    def ending(self, text: str) -> set[str]:
+        pattern = name_pattern(text)
+        return set(filter(pattern.ends, self._with((*pattern.names, *pattern.clues))))
+
+    def holding(self, text: str) -> set[str]:
+        """Those that it matches in part."""
+        pattern = name_pattern(text)
+        unspelt = (name for name in self._with(pattern.clues) if pattern.compiled.search(name))
+        return {*self._with(pattern.names), *unspelt}
+
+    def _with(self, words: Iterable[str]) -> Iterable[str]:
+        present = [word for word in words if word in self._text]
+        return {name for word in present for name in self._names if word in name} if present else ()
+
+
+def _spelt_out(tokens: Iterator[str]) -> list[str]:
+    """All that the tokens match, up to the end of their group."""
+    done: list[str] = []
+    starts, last = [""], [""]  # the last item is held back, since a `?` or a `*` may follow
+    for token in tokens:
+        if token == "?":
+            last = last if last == [_GAP] else ["", *last]
+        elif token[0] in "*+{":
+            last = [_GAP]
+        else:
+            starts = _joined(starts, last)
+            if token == ")":
+                return done + starts
+            if token == "|":
+                done, starts, last = done + starts, [""], [""]
+            else:
+                last = _item(token, tokens)
+    return done + _joined(starts, last)
+
+
+def _joined(starts: list[str], ends: list[str]) -> list[str]:
+    ends = ends if len(starts) * len(ends) <= _MOST_SPELLINGS else [_GAP]
+    return [start + end for start in starts for end in ends]
+
+
+def _item(token: str, rest: Iterator[str]) -> list[str]:
+    if token[0] == "(":
+        inner = _spelt_out(rest)
+        return inner if token in ("(", "(?:") else [_GAP]
+    if token[0] == "[":
+        return list(token[1:-1]) if set(token[1:-1]).isdisjoint("^-\\") else [_GAP]
+    if token[0] == "\\":
+        return [_GAP if token[1].isalnum() else token[1]]
+    return [_GAP if token in (".", "^", "$") else token]

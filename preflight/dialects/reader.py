@@ -10,7 +10,7 @@ from preflight.core.fact import Fact
 from preflight.core.keys import NO_DEFAULT, Keys, advised_key, is_settled_later, node_fact
 from preflight.core.lazy import regex
 from preflight.core.machine import Packages
-from preflight.core.matching import matching
+from preflight.core.matching import Names
 from preflight.core.records import dataclass, replace
 from preflight.core.run import Run
 from preflight.core.sheet import SLOTS
@@ -100,16 +100,17 @@ class Reader:
 
     def hints_at(self, words: str, *, in_names: bool = False) -> bool:
         """Whether a key that is switched on, or the name of the file or its output, suggests a feature."""
-        names = self._switched_on
-        if in_names:
-            own = os.path.basename(self.document.source.name), self.run.checkpoint.dir.get("")
-            names = names.union(map(str.lower, own), self._words)
-        return bool(matching(words, names, anywhere=True))
+        if self._switched_on.holding(words):
+            return True
+        if not in_names:
+            return False
+        own = os.path.basename(self.document.source.name), self.run.checkpoint.dir.get("")
+        return bool(Names((*map(str.lower, own), *self._words)).holding(words))
 
     @cached_property
-    def _switched_on(self) -> set[str]:
+    def _switched_on(self) -> Names:
         """The dotted keys whose value is not a way of saying no."""
-        return {key.lower() for key, node in self.document.leaves if not _says_no(node.value)}
+        return Names([key.lower() for key, node in self.document.leaves if not _says_no(node.value)])
 
     @cached_property
     def _words(self) -> list[str]:

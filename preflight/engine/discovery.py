@@ -13,6 +13,7 @@ from preflight.core.lazy import regex
 from preflight.core.records import dataclass
 from preflight.sources.checkpoints import is_checkpoint
 from preflight.sources.load import draft_of, format_of, is_script, is_script_name
+from preflight.sources.paths import real_path
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
@@ -31,7 +32,7 @@ class Candidate:
 
     @cached_property
     def real_path(self) -> str:
-        return os.path.realpath(self.path)
+        return real_path(self.path)
 
     @property
     def format(self) -> str | None:

@@ -1,6 +1,5 @@
 """The runs that one file describes."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import field
 from pathlib import Path
@@ -18,6 +17,7 @@ from preflight.launch.trace import Trace
 from preflight.resolve.jobs import Reading, read_file
 from preflight.sources.errors import UnreadableError
 from preflight.sources.load import load
+from preflight.sources.paths import real_path
 from preflight.sources.resemblance import is_json_lines, is_long_json_list, resembles_training_config
 
 MOST_RUNS = 64  # of one script
@@ -36,7 +36,7 @@ class Found:
         """The real paths of the other files of these runs. Dialects open some, so ask once they have read."""
         jobs = [reading.job for reading in self.readings]
         scripts = {document.source.name for job in jobs if job.context for document in job.context.documents}
-        paths = {*map(os.path.realpath, scripts), *(path for job in jobs for path in job.files.read)}
+        paths = {*map(real_path, scripts), *(path for job in jobs for path in job.files.read)}
         return paths - {self.item.real_path} if len(paths) > 1 else set()
 
 

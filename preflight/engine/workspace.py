@@ -19,6 +19,7 @@ from preflight.engine.registry import expand, load_rules, load_usual_rules
 from preflight.engine.settings import Project, Settings, find_settings_file
 from preflight.machine.target import find_target
 from preflight.sources.load import load_required
+from preflight.sources.paths import forget_paths
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class Workspace:
         self.options = options
         self.environ = dict(os.environ)
         note_environment(self.environ)
+        forget_paths()
         self._settings_files: dict[str, Path | None] = {}
         self._settings_file_of = lru_cache(maxsize=32)(self._find_settings_file)  # each file asks several times
         self._projects: dict[Path | None, Project] = {}

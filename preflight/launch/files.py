@@ -15,6 +15,7 @@ from preflight.launch.words import UNKNOWN, Word
 from preflight.launch.written import WRITTEN, parse_written
 from preflight.sources.errors import UnreadableError
 from preflight.sources.load import load
+from preflight.sources.paths import real_path
 
 _LONGEST_PATH = 4096
 
@@ -74,7 +75,7 @@ class Folder:
         """Whether only one file fits the name, and no `cd`, container or other host has led the job away from it."""
         if not name.known or name.doubt:
             return False
-        fitting = {os.path.realpath(path) for path in self.places(name.text, name.span, os.path.isfile)}
+        fitting = {real_path(path) for path in self.places(name.text, name.span, os.path.isfile)}
         return len(fitting) == 1 and (self.path == "." or self.locate(name.text, None) is not None)
 
 
@@ -123,14 +124,14 @@ class Files:
         """Count a file as part of the run: its faults are reported with it, and in a folder it is no run of its own."""
         if document.format == WRITTEN:
             return document
-        path = os.path.realpath(document.source.name)
+        path = real_path(document.source.name)
         if path in self.edited:
             self.doubt = self.doubt or f"the script changes {document.source.name} first"
         return self.read.setdefault(path, document)
 
     def peek(self, path: str | Path, format: str | None = None) -> Document:
         """Read a file that may turn out to be no part of the run. Raises UnreadableError."""
-        return self.read.get(os.path.realpath(path)) or load(path, format)
+        return self.read.get(real_path(path)) or load(path, format)
 
     def peek_named(self, name: Word, format: str | None = None) -> tuple[Document, str]:
         """The file that a word names, and why it is only likely the one. Raises UnreadableError."""

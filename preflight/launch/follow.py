@@ -15,12 +15,13 @@ from preflight.launch.shell.state import ARGUMENT, State
 from preflight.launch.trace import TooLongError, Trace
 from preflight.launch.words import Word
 from preflight.sources.errors import UnreadableError
+from preflight.sources.paths import real_path
 
 
 def follow_script(document: Document, context: Context) -> tuple[Trace, Context]:
     """Also gives what the script has exported by its end. Its own arguments are unknown."""
     trace, text = Trace(), text_of(document)
-    trace.read[os.path.realpath(document.source.name)] = document
+    trace.read[real_path(document.source.name)] = document
     context = batch_context(
         text,
         replace(context, documents=(document, *context.documents), shell=os.path.basename(document.source.name)),

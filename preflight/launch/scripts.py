@@ -10,6 +10,7 @@ from preflight.launch.trace import LOOKUP, Trace
 from preflight.launch.words import UNKNOWN, Word
 from preflight.sources.errors import UnreadableError
 from preflight.sources.load import format_of, load
+from preflight.sources.paths import real_path
 
 # A .env file that a script sources may hold any command.
 _SHELL_CODE = regex(r"(?m)^(#!|[ \t]*(if|for|case|source|\.|unset|echo|mkdir|module|ulimit|cd)[ \t]|\w+ ?\(\))")
@@ -31,7 +32,7 @@ def open_script(name: Word, context: Context, trace: Trace) -> tuple[Word, Conte
     path, doubt = context.folder.find(name)
     if path is None:
         raise UnreadableError("it was not found" if name.known else "only running could tell its path")
-    real = os.path.realpath(path)
+    real = real_path(path)
     if real not in trace.read:
         script = load(path, "shell")
         is_plain = format_of(path) == "env" and not _SHELL_CODE.search(script.source.text)

@@ -10,6 +10,7 @@ from preflight.core.fact import Fact, assume, derive
 from preflight.core.machine import Machine
 from preflight.core.run import Run
 from preflight.launch.files import Folder
+from preflight.sources.paths import real_path
 
 
 def derive_facts(run: Run, machine: Machine, start: Folder) -> None:
@@ -57,7 +58,7 @@ def absolute_path(folder: Fact[str], machine: Machine, start: Folder) -> Fact[st
     if not (path := start.entered(written).path or ""):
         return Fact.unknown("checkpoint.location", reason="only running could tell the job's folder")
     if machine.local and start.volumes is None:
-        return derive(lambda _: os.path.realpath(os.path.expanduser(path)), folder)
+        return derive(lambda _: real_path(os.path.expanduser(path)), folder)
     if path.startswith("~"):
         return Fact.unknown("checkpoint.dir", reason="the target's home folder is unknown")
     is_built = folder.span is not None and path not in folder.span.text

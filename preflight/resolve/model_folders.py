@@ -10,6 +10,7 @@ from preflight.core.environment import Environment
 from preflight.core.lazy import regex
 from preflight.core.span import Span
 from preflight.launch.job import Job
+from preflight.sources.paths import is_folder
 
 # As huggingface_hub reads them: the first that is set wins, with this path below it.
 _CACHE_VARIABLES = (
@@ -25,14 +26,14 @@ _COMMIT_LENGTH = 40
 
 def model_folders(name: str, near: Span | None, job: Job) -> Iterator[Path]:
     """The folders that the name may stand for, the likeliest first."""
-    yield from job.files.folder.places(name.removesuffix("/config.json"), near, os.path.isdir)
+    yield from job.files.folder.places(name.removesuffix("/config.json"), near, is_folder)
     if not _HUB_ID.fullmatch(name):
         return
     caches = [job.files.folder.on_host(cache) for cache in _caches(job.env)]
     # A Hub id is the same model everywhere, so our own cache serves a job that runs elsewhere.
     for cache in dict.fromkeys([*caches, *map(os.path.expanduser, _caches(Environment(os.environ)))]):
         repository = os.path.join(cache or "", "models--" + name.replace("/", "--"))
-        if cache and os.path.isdir(repository) and (snapshot := _snapshot(Path(repository))):
+        if cache and is_folder(repository) and (snapshot := _snapshot(Path(repository))):
             yield snapshot
 
 

@@ -10,6 +10,7 @@ from preflight.core.fact import Fact
 from preflight.core.keys import node_fact
 from preflight.core.lazy import regex
 from preflight.core.machine import Machine
+from preflight.core.matching import name_pattern, part_starts
 from preflight.core.named_path import NamedPath, Role
 from preflight.core.run import Run
 from preflight.core.values import text
@@ -26,7 +27,6 @@ _ROLES: dict[Role, str] = {
     "model": r"(pretrained_)?(model|tokenizer)_name_or_path|base_model|tokenizer\.path|checkpointer\.checkpoint_dir",
     "settings": r"deepspeed|fsdp_config",
 }
-_NAMED = regex(r"(?:^|\.)(?:" + "|".join(f"(?P<{role}>{keys})" for role, keys in _ROLES.items()) + ")$")
 # In the image examples of transformers; the text ones name files.
 _IMAGE_FOLDERS = ("train_dir", "validation_dir")
 # The keys whose path each framework opens before it trains.
@@ -89,8 +89,9 @@ def _written(run: Run, root: Node) -> Iterator[tuple[str, Role, Fact[str]]]:
 
 @lru_cache(maxsize=8192)
 def _role_of(key: str) -> Role | None:
-    match = _NAMED.search(key)
-    return next(role for role in _ROLES if match[role]) if match else None
+    """By the longest end of the key that has one."""
+    patterns = [(role, name_pattern(keys)) for role, keys in _ROLES.items()]
+    return next((role for at in part_starts(key) for role, pattern in patterns if pattern.matches(key, at)), None)
 
 
 def _texts(node: Node, path: KeyPath) -> Iterator[tuple[KeyPath, Node]]:

@@ -71,6 +71,9 @@ class _Builder:
         if depth > MAX_DEPTH:
             raise too_deep()
         kind, size_before = type(event), self.size
+        if kind is yaml.ScalarEvent and event.tag is None and event.anchor is None and size_before < MAX_NODES:
+            self.size += 1  # as below, for nearly every value
+            return Node(_untagged(event.value, event.implicit[0]), self._span(event, event), key_span)
         if kind is yaml.AliasEvent:
             return self._alias(event, key_span)
         self.size += 1
@@ -126,6 +129,12 @@ class _Builder:
 
 def _too_large() -> UnreadableError:
     return UnreadableError(f"it holds more than {MAX_NODES:,} values once its aliases are expanded")
+
+
+def _untagged(text: str, is_plain: bool) -> object:
+    """Only text that starts like a value of some other type can be one."""
+    may_be_typed = is_plain and text[:1] in _RESOLVER.yaml_implicit_resolvers
+    return _scalar(None, text, (True, False)) if may_be_typed else text
 
 
 @lru_cache(maxsize=4096)  # keys and values recur from file to file

@@ -1,5 +1,10 @@
 """Which library reads a file of the run, and the file's values as they are written."""
 
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from itertools import repeat
+from typing import Any
+
 from preflight import Document, Run
 from preflight.core.document import KeyPath, Node
 from preflight.core.fact import shared_by_rules
@@ -9,6 +14,8 @@ from preflight.core.span import Span
 
 _ANCHOR = regex(r"&\S+\s+")
 _LIKE_OMEGACONF = regex(r"(?m)^defaults:\s*(#.*)?\n\s*[-#]|^# @package |\b_target_:|\$\{")
+
+_Placed = tuple[KeyPath, Node]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,26 +34,35 @@ class Scalar:
         return f"`{'.'.join(self.path)}`"
 
 
+def scalars(document: Document, kind: type, holds: Callable[[Any], object] | None = None) -> list[Scalar]:
+    """Those with such a value, each once, though aliases repeat it. An item of a list goes by the list's key."""
+    found = _by_kind(document).get(kind, ())
+    return [_as_written(path, node) for path, node in found if holds is None or holds(node.value)]
+
+
 @shared_by_rules
-def scalars(document: Document) -> list[Scalar]:
-    """Each once, though aliases repeat it. An item of a list goes by the list's key."""
-    found: dict[tuple[int, int], Scalar] = {}
-    _gather(document.root, (), found)
-    return list(found.values())
+def _by_kind(document: Document) -> dict[type, list[_Placed]]:
+    found: dict[type, list[_Placed]] = defaultdict(list)
+    _gather([((), document.root)], found, set())
+    return found
 
 
-def _gather(node: Node, path: KeyPath, found: dict[tuple[int, int], Scalar]) -> None:
-    if isinstance(node.value, dict):
-        for key, child in node.value.items():
-            _gather(child, (*path, key), found)
-    elif isinstance(node.value, list):
-        for child in node.value:
-            _gather(child, path, found)
-    elif (place := (node.span.start, node.span.end)) not in found:
-        span, text = node.span, node.span.text
-        if text[:1] == "&" and (anchor := _ANCHOR.match(text)):
-            span, text = replace(span, start=span.start + anchor.end()), text[anchor.end() :]
-        found[place] = Scalar(path, node, span, text)
+def _gather(items: Iterable[_Placed], found: dict[type, list[_Placed]], places: set[tuple[int, int]]) -> None:
+    for path, node in items:
+        if (kind := type(node.value)) is dict:
+            _gather([((*path, key), child) for key, child in node.value.items()], found, places)
+        elif kind is list:
+            _gather(zip(repeat(path), node.value), found, places)
+        elif (place := (node.span.start, node.span.end)) not in places:
+            places.add(place)
+            found[kind].append((path, node))
+
+
+def _as_written(path: KeyPath, node: Node) -> Scalar:
+    span, text = node.span, node.span.text
+    if text[:1] == "&" and (anchor := _ANCHOR.match(text)):
+        span, text = replace(span, start=span.start + anchor.end()), text[anchor.end() :]
+    return Scalar(path, node, span, text)
 
 
 def owner_of(document: Document, run: Run) -> str | None:

@@ -67,7 +67,7 @@ def yaml_number_as_text(document: Document, run: Run) -> Findings:
     """
     if document.format != "yaml":
         return
-    texts = [each for each in scalars(document) if isinstance(each.node.value, str) and _EXPONENT.fullmatch(each.text)]
+    texts = [each for each in scalars(document, str, _EXPONENT.fullmatch) if _EXPONENT.fullmatch(each.text)]
     harms = [(each, _harm(each, document, run)) for each in texts if not _HOLDS_TEXT.search(each.key)]
     for severity in SEVERITIES:
         if found := [each for each, harm in harms if harm == severity]:
@@ -105,9 +105,9 @@ def yaml_number_misread(document: Document) -> Findings:
     """
     if document.format != "yaml":
         return
-    for scalar in scalars(document):
+    for scalar in scalars(document, int):
         text, value = scalar.text, scalar.node.value
-        if type(value) is not int or text == str(value) or re.search(r"seed|mode$|mask$|perm", scalar.key.lower()):
+        if text == str(value) or re.search(r"seed|mode$|mask$|perm", scalar.key.lower()):
             continue
         if re.fullmatch(r"0\d+", text) and int(text) != value:
             meant = text.lstrip("0")

@@ -1,6 +1,8 @@
 """Words that YAML does not read as they look."""
 
 import re
+from operator import not_
+from types import NoneType
 
 from preflight import Document, Finding, Findings, Fix, ReplaceText, Run, rule
 from preflight.core.finding import Severity
@@ -49,13 +51,9 @@ def yaml_word_as_boolean(document: Document, run: Run) -> Findings:
     """
     if document.format != "yaml":
         return
-    for scalar in scalars(document):
+    for scalar in scalars(document, bool, not_):
         text = scalar.text
-        if (
-            isinstance(scalar.node.value, bool)
-            and text.lower() in ("no", "off")
-            and _TAKES_A_WORD.fullmatch(scalar.key)
-        ):
+        if text.lower() in ("no", "off") and _TAKES_A_WORD.fullmatch(scalar.key):
             severity = _harm_of_boolean(scalar, document, run)
             word = "no" if severity != "note" else text
             yield Finding(
@@ -92,7 +90,7 @@ def yaml_none_as_text(document: Document, run: Run) -> Findings:
     """
     if document.format != "yaml":
         return
-    if not (found := [scalar for scalar in scalars(document) if scalar.text == "None"]):
+    if not (found := [scalar for scalar in scalars(document, str, "None".__eq__) if scalar.text == "None"]):
         return
     is_framework = owner_of(document, run) in (*ON_THE_TRAINER, *_UNTYPED, "nanotron")
     harmful = [each for each in found if is_framework and _NAMES_A_FILE.fullmatch(each.key) and is_in_force(each, run)]
@@ -131,8 +129,10 @@ def quoted_boolean(document: Document, run: Run) -> Findings:
     Sources:
     - transformers 4.57, `parse_dict` in `hf_argparser.py`, which hands the values on unconverted.
     """
-    for scalar in scalars(document) if document.format in ("yaml", "json", "toml") else ():
-        if scalar.node.value not in ("false", "False") or scalar.key.isupper() or scalar.text[0] not in "'\"":
+    if document.format not in ("yaml", "json", "toml"):
+        return
+    for scalar in scalars(document, str, ("false", "False").__contains__):
+        if scalar.key.isupper() or scalar.text[0] not in "'\"":
             continue
         owner = owner_of(document, run)
         is_untyped = owner in _UNTYPED and is_in_force(scalar, run)
@@ -170,7 +170,7 @@ def yaml_key_not_read(document: Document) -> Findings:
     """
     if document.format != "yaml":
         return
-    for scalar in scalars(document):
+    for scalar in (*scalars(document, NoneType), *scalars(document, str, _GLUED.match)):
         key, value = scalar.node.key_span, scalar.node.value
         if key and value is None and not scalar.text and _GLUED.fullmatch(key.text):
             if key.source.text[key.end :].lstrip()[:1] not in (",", "}"):

@@ -1,7 +1,7 @@
 """The options that need a package or a kind of GPU, in each framework's spelling."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Set
 from functools import lru_cache
 from typing import Any
 
@@ -9,8 +9,7 @@ from preflight import Fact, Run
 from preflight.core.document import Node
 from preflight.core.fact import shared_by_rules
 from preflight.core.keys import node_fact
-from preflight.core.lazy import regex
-from preflight.core.matching import matching
+from preflight.core.matching import Names, name_pattern
 from preflight.core.records import dataclass
 from preflight.core.run import ON_THE_TRAINER
 from preflight_rules.environment import is_on
@@ -112,9 +111,9 @@ SPELLINGS = (
     _logger("SwanLab", "swanlab", "swanlab"),
     _logger("Trackio", "trackio", "trackio"),
 )
-_ANY_SPELLING = rf"(.*\.)?({'|'.join(dict.fromkeys(row.key for row in SPELLINGS))})"
+_ANY_KEY = "|".join(dict.fromkeys(row.key for row in SPELLINGS))
 # Sections of a home-grown config that describe something other than the training itself.
-_ELSEWHERE = regex(r"eval|infer|export|rollout|vllm|generat|serv")
+_ELSEWHERE = ("eval", "infer", "export", "rollout", "vllm", "generat", "serv")
 
 
 @shared_by_rules
@@ -168,7 +167,7 @@ def _flash(run: Run, backend: Fact[str]) -> Iterator[Use]:
 
 def _by_keys(run: Run) -> Iterator[Use]:
     has_own_loop = "no_trainer" in run.job.program.get("")
-    for framework, key, node in _leaves(run, _ANY_SPELLING):
+    for framework, key, node in _leaves(run, _ANY_KEY, Names.ending):
         for row in _spellings_of(key):
             is_obeyed = framework in row.obeyed_by and not (framework == "hf" and has_own_loop)
             if (is_obeyed or not row.only) and _holds(node, row.value):
@@ -177,9 +176,7 @@ def _by_keys(run: Run) -> Iterator[Use]:
 
 @lru_cache(maxsize=1024)
 def _spellings_of(key: str) -> list[Spelling]:
-    first_word = key.rpartition(".")[2].partition("_")[0]
-    rows = (row for row in SPELLINGS if first_word in row.key)  # spares compiling the others
-    return [row for row in rows if re.fullmatch(rf"(.*\.)?({row.key})", key)]
+    return [row for row in SPELLINGS if name_pattern(row.key).ends(key)]
 
 
 def written(run: Run, key: str, value: str) -> Fact[str] | None:
@@ -191,15 +188,17 @@ def _is_written(run: Run, key: str, value: str) -> bool:
     return written(run, key, value) is not None
 
 
-def _leaves(run: Run, pattern: str) -> Iterator[tuple[str, str, Node]]:
+def _leaves(
+    run: Run, pattern: str, find: Callable[[Names, str], Set[str]] = Names.matching
+) -> Iterator[tuple[str, str, Node]]:
     for framework, keys in run.configs.items():
-        found = matching(pattern, keys.document.leaf_keys)
+        found = find(keys.document.leaf_keys, pattern)
         for key, node in keys.document.leaves if found else ():
-            if key in found and not _ELSEWHERE.search(key.rpartition(".")[0]):
+            if key in found and not any(map(key.rpartition(".")[0].__contains__, _ELSEWHERE)):
                 yield framework, key, node
 
 
 def _holds(node: Node, pattern: str) -> bool:
     items = node.value if isinstance(node.value, list) else [node]
     values = ((item.at("class_path") or item).value for item in items)
-    return any(isinstance(each, str | int) and re.fullmatch(pattern, str(each).lower()) for each in values)
+    return any(isinstance(each, str | int) and name_pattern(pattern).matches(str(each).lower()) for each in values)

@@ -5,7 +5,6 @@ from typing import Any
 
 from preflight.catalog.models import find_model, size_in_name
 from preflight.core import values
-from preflight.core.lazy import regex
 from preflight.core.records import dataclass
 from preflight.core.values import Parser
 
@@ -18,7 +17,7 @@ DATA = r"data|datasets?|dataloader|loader|datamodule|sampler|batch|batching"
 SAVING = r"checkpoints?|checkpointing|checkpointer|ckpts?|save|saving"
 
 # What these sections hold is not the training run's.
-FOREIGN_SECTION = regex(
+FOREIGN_SECTION = (
     r"value|sample|(?!actor_)(.*_)?(eval|evals|evaluation|evaluators?|val|valid|validation|test|testing|predict|inference|generation|generate"
     r"|sampling|profil(e|er|ing)|wandb|neptune|mlflow|tracker|hydra|sweep|search|filter|tokenizer|teachers?|ema|vocoder"
     r"|discriminator|(optim|scheduler|network)(_conf)?_d|swa|judge|reward|ref|reference|draft|embedder|retriever"

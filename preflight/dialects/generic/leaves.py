@@ -1,15 +1,15 @@
 """Finds a config's keys by name and section."""
 
 import re
-from collections.abc import Iterator
-from functools import cached_property, lru_cache
+from collections.abc import Iterator, Sequence
+from functools import cache, cached_property, lru_cache
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 from preflight.core.document import Computed, Document, KeyPath, Node
 from preflight.core.fact import Fact
 from preflight.core.lazy import regex
-from preflight.core.matching import matching
+from preflight.core.matching import NamePattern, Names, name_pattern
 from preflight.core.records import dataclass, replace
 from preflight.core.values import Parser
 from preflight.dialects.generic.keys import FOREIGN_SECTION, SAVING, SPELLINGS, Spelling
@@ -24,7 +24,7 @@ _WRAPPERS = frozenset({"args", "params", "kwargs", "init_args", "config", "conf"
 _BY_STAGE = frozenset({"lr", "update_freq", "accum_count"})
 _REFERENCE = regex(r"\$\{(\w[\w.-]*)\}|!ref <(\w+)>")  # OmegaConf's and HyperPyYAML's
 _MOST_TO_FOLLOW = 2000
-_PATTERNS = [(row, regex(row.names)) for row in SPELLINGS]
+_UNSTATED = Fact.unknown()
 
 
 @dataclass(frozen=True)
@@ -35,34 +35,50 @@ class Leaf:
     node: Node
 
     def matches(self, names: str, within: str | None = None) -> bool:
-        return re.fullmatch(names, self.name) is not None and self.is_within(within)
+        return name_pattern(names).matches(self.name) and self.is_within(within)
 
     def is_within(self, sections: str | None) -> bool:
         return sections is None or _has_word(self.section, sections)
 
     @property
-    def spellings(self) -> list[Spelling]:
-        return [row for row in _spellings_of(self.name) if self.is_within(row.within)]
+    def spellings(self) -> Sequence[Spelling]:
+        return _spellings_of(self.name, self.section)
 
 
 @lru_cache(maxsize=8192)
-def _spellings_of(name: str) -> tuple[Spelling, ...]:
-    return tuple(row for row, names in _PATTERNS if names.fullmatch(name))
+def _spellings_of(name: str, section: str) -> Sequence[Spelling]:
+    by_name, unspelt = _index()
+    rows = by_name.get(name, [])
+    if others := [row for row, pattern in unspelt if row not in rows and pattern.matches(name)]:
+        rows = sorted(rows + others, key=SPELLINGS.index)
+    return [row for row in rows if row.within is None or _has_word(section, row.within)]
 
 
-@lru_cache(maxsize=8192)
+@cache
+def _index() -> tuple[dict[str, list[Spelling]], list[tuple[Spelling, NamePattern]]]:
+    """The rows by each name that they spell out, and the few that match other names too."""
+    patterns = [(row, name_pattern(row.names)) for row in SPELLINGS]
+    by_name: dict[str, list[Spelling]] = {}
+    for row, pattern in patterns:
+        for name in pattern.names:
+            by_name.setdefault(name, []).append(row)
+    return by_name, [(row, pattern) for row, pattern in patterns if pattern.clues]
+
+
 def _has_word(section: str, words: str) -> bool:
-    return bool(matching(words, set(section.split("_"))))
+    return any(map(name_pattern(words).matches, section.split("_")))
 
 
 @lru_cache(maxsize=8192)
 def _snake(key: str) -> KeyPath:
+    if key.islower() and key.isidentifier():
+        return (key.strip("_"),)
     return tuple(re.sub(r"(?<=[a-z])(?=[A-Z])|[-\s]", "_", part).lower().strip("_") for part in key.split("."))
 
 
 @lru_cache(maxsize=8192)
 def _is_foreign(sections: KeyPath) -> bool:
-    return any(map(FOREIGN_SECTION.fullmatch, sections))
+    return any(map(name_pattern(FOREIGN_SECTION).matches, sections))
 
 
 def own_name(fact: Fact[object]) -> str:
@@ -102,7 +118,8 @@ def _followed(leaf: Leaf, leaves: list[Leaf]) -> Leaf:
     """A config may be nested in a job file, so a reference names the end of a key."""
     value = leaf.node.value
     text = value.text if isinstance(value, Computed) else value
-    if not (isinstance(text, str) and len(leaves) <= _MOST_TO_FOLLOW and (match := _REFERENCE.fullmatch(text))):
+    may_refer = isinstance(text, str) and text.startswith(("$", "!")) and len(leaves) <= _MOST_TO_FOLLOW
+    if not (may_refer and (match := _REFERENCE.fullmatch(text))):
         return leaf
     key = match[1] or match[2]
     targets = [each for each in leaves if each.key.endswith(key)]
@@ -139,22 +156,25 @@ class Search:
         return bool(self.all(names, within))
 
     def all(self, names: str, within: str | None = None) -> list[Leaf]:
-        found = matching(names, self._names)
+        found = self._names.matching(names)
         return [leaf for leaf in self.leaves if leaf.name in found and leaf.is_within(within)] if found else []
 
     @cached_property
-    def _names(self) -> set[str]:
-        return {leaf.name for leaf in self.leaves}
+    def _names(self) -> Names:
+        return Names([leaf.name for leaf in self.leaves])
 
     def find(self, names: str, parse: Parser[T], within: str | None = None) -> Fact[T]:
-        return self.agreed([(leaf, parse) for leaf in self.all(names, within)])
+        found = self.all(names, within)
+        return self.agreed([(leaf, parse) for leaf in found]) if found else _UNSTATED
 
     def agreed(self, candidates: list[tuple[Leaf, Parser[T]]]) -> Fact[T]:
         """The value of the keys, when they all say the same. Picking one of several would be a guess."""
+        if len(candidates) < 2:
+            return next((self.reader.fact(leaf.key, leaf.node, parse) for leaf, parse in candidates), _UNSTATED)
         read = [(leaf, self.reader.fact(leaf.key, leaf.node, parse)) for leaf, parse in candidates]
         known = [fact for _, fact in read if fact.known]
         if not known:
-            return read[0][1] if read else Fact.unknown()
+            return read[0][1]
         if (rival := next((fact for fact in known if fact.value != known[0].value), None)) is not None:
             reason = f"`{known[0].key}` and `{rival.key}` differ"
             return Fact(rival.value, None, rival.span, reason=reason)

@@ -4,7 +4,7 @@ import re
 from pathlib import PurePath
 
 from preflight.core.document import Document
-from preflight.core.lazy import regex
+from preflight.core.matching import Names, name_pattern
 from preflight.dialects.generic.keys import TRAINING
 from preflight.dialects.generic.leaves import Leaf, leaves_of
 from preflight.dialects.hf import only_predicts
@@ -23,8 +23,8 @@ _OTHER_KINDS = (
 # Inference and serving configs have batches, lengths and models too, but none of these.
 _ONLY_IN_TRAINING = frozenset({"optim.lr", "optim.name", "schedule.warmup_steps", "batch.accumulation"})
 _BATCH_SIZES = frozenset({"batch.micro", "batch.size", "batch.total"})
-_OTHER_RATES = regex(r"base_(lr|learning_rate)|lr0|blr")
-_NO_TRAINING = regex(r"(eval|evaluate|test|inference|predict)_only|only_(eval|test)|skip_train(ing)?")
+_OTHER_RATES = r"base_(lr|learning_rate)|lr0|blr"
+_NO_TRAINING = r"(eval|evaluate|test|inference|predict)_only|only_(eval|test)|skip_train(ing)?"
 _OTHER_USE = r"evals?|evaluate|evaluation|infer|inference|predict|prediction|generate|generation|demo|serve|serving"
 _OTHER_FOLDERS = frozenset({"eval", "evals", "evaluation", "inference"})
 
@@ -38,9 +38,9 @@ def recognises(document: Document) -> bool:
 
 def _states_a_run(document: Document, leaves: list[Leaf]) -> bool:
     facts = {row.fact for leaf in leaves for row in leaf.spellings}
-    if any(_OTHER_RATES.fullmatch(leaf.name) for leaf in leaves):
+    if (names := Names([leaf.name for leaf in leaves])).matching(_OTHER_RATES):
         facts.add("optim.lr")
-    if any(leaf.name == "update_freq" for leaf in leaves):
+    if names.matching("update_freq"):
         facts.add("batch.accumulation")
     groups = {name.partition(".")[0] for name in facts}
     if "optim.lr" in facts:
@@ -59,7 +59,7 @@ def _is_for_other_use(document: Document, leaves: list[Leaf]) -> bool:
     switched_on = [
         leaf for leaf in leaves if isinstance(value := leaf.node.value, bool | str) and str(value).lower() == "true"
     ]
-    if any(_NO_TRAINING.fullmatch(leaf.name) for leaf in switched_on):
+    if any(name_pattern(_NO_TRAINING).matches(leaf.name) for leaf in switched_on):
         return True
     if only_predicts(document):
         return True
@@ -79,5 +79,5 @@ def _is_for_other_use(document: Document, leaves: list[Leaf]) -> bool:
 def _is_named_for_other_use(path: PurePath) -> bool:
     if re.search(r"train|fine_?tun|sft", path.stem.lower()):
         return False
-    in_name = any(re.fullmatch(_OTHER_USE, word) for word in re.split(r"[\W_]+", path.stem.lower()))
+    in_name = any(map(name_pattern(_OTHER_USE).matches, re.split(r"[\W_]+", path.stem.lower())))
     return in_name or not _OTHER_FOLDERS.isdisjoint(path.parts[-4:-1])

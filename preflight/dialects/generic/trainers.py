@@ -1,11 +1,9 @@
 """Trainers whose keys tell them apart, and what their ambiguous keys mean in their own source."""
 
-import re
 from collections.abc import Mapping, Sequence
-from functools import cache
 
 from preflight.core.document import KeyPath
-from preflight.core.matching import matching
+from preflight.core.matching import Names
 from preflight.core.records import dataclass
 
 _PER_GPU, _TOTAL = "batch_size_per_gpu", "global_batch_size"
@@ -16,7 +14,7 @@ class Trainer:
     """Both kinds of pattern match the end of a dotted key in snake case, from the start of a name."""
 
     name: str
-    signs: tuple[str, ...]  # each must match some key, and the first spells out its last word or top section
+    signs: tuple[str, ...]  # each must match some key
     means: Mapping[str, str]  # a key, and a name for it that leaves no doubt; an empty one for a key to pass over
 
 
@@ -111,20 +109,10 @@ TRAINERS = (
 def plain_names(paths: Sequence[KeyPath]) -> list[str]:
     """The name of each key, made plain where the trainer is known."""
     keys, names = [".".join(path) for path in paths], [path[-1] for path in paths]
-    words = {name.rpartition("_")[2] for name in names} | {path[0].rpartition("_")[2] for path in paths}
+    present = Names(keys)
     for trainer in TRAINERS:
-        may_be = not words.isdisjoint(_words(trainer.signs[0]))  # spares compiling nearly all the signs
-        if may_be and all(matching(_ending(sign), set(keys)) for sign in trainer.signs):
+        if all(map(present.ending, trainer.signs)):
             for written, meant in trainer.means.items():
-                found = matching(_ending(written), set(keys))
+                found = present.ending(written)
                 names = [meant if key in found else name for key, name in zip(keys, names, strict=True)]
     return names
-
-
-@cache
-def _words(sign: str) -> list[str]:
-    return re.findall(r"[a-z\d]+", sign)
-
-
-def _ending(pattern: str) -> str:
-    return rf"(?:.*\.)?(?:{pattern})"

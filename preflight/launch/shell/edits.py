@@ -9,6 +9,7 @@ from preflight.launch.context import Context
 from preflight.launch.trace import LOOKUP, Trace
 from preflight.launch.words import Word, joined
 from preflight.sources.load import format_of
+from preflight.sources.paths import real_path
 
 _IN_PLACE = regex(r"-[A-Za-z]*i.*|--in-?place.*")
 
@@ -41,5 +42,5 @@ def with_edits(context: Context, words: Sequence[Word], output: Word | None, tra
         if format_of(name.text) or name.text.endswith(".py"):
             trace.spend(LOOKUP)
             if path := context.folder.find(name)[0]:
-                context = replace(context, edited=context.edited | {os.path.realpath(path)})
+                context = replace(context, edited=context.edited | {real_path(path)})
     return context

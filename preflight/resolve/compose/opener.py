@@ -1,6 +1,5 @@
 """Opens the files that a config pulls in, within bounds."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -9,6 +8,7 @@ from preflight.core.document import Document, Node
 from preflight.core.records import dataclass
 from preflight.launch.files import Files, Unread
 from preflight.sources.errors import MAX_NODES, UnreadableError
+from preflight.sources.paths import real_path
 
 _MOST_FILES = 300
 _LONGEST_CHAIN = 20
@@ -60,5 +60,5 @@ class Opener:
             raise UnreadableError(f"the config pulls in more than {_MOST_FILES} files or {MAX_NODES:,} values")
         if len(chain) > _LONGEST_CHAIN:
             raise UnreadableError(f"it is pulled in through more than {_LONGEST_CHAIN} files")
-        if os.path.realpath(path) in (os.path.realpath(document.source.name) for document in chain):
+        if real_path(path) in (real_path(document.source.name) for document in chain):
             raise UnreadableError("it pulls in itself")

@@ -20,6 +20,7 @@ from preflight.resolve.compose.hydra import SCHEMA, Choices, entry_of
 from preflight.resolve.compose.includes import has_includes
 from preflight.sources.errors import MAX_DEPTH
 from preflight.sources.load import format_of
+from preflight.sources.paths import real_path
 
 # Code that gives Hydra keys or arguments of its own. A config that is annotated with a class most often has a schema.
 _ADDS_TO_HYDRA = regex(
@@ -62,8 +63,8 @@ def refusals(
 
 
 def _is_all_in_files(code: EntryCode, primary: Document, flags: Sequence[Flag], choices: Choices) -> bool:
-    text, folder = code.source.text, os.path.realpath(os.path.dirname(primary.source.name))
-    is_on_top = any(os.path.realpath(root) == folder for root in choices.roots[:-1] or choices.roots)
+    text, folder = code.source.text, real_path(os.path.dirname(primary.source.name))
+    is_on_top = any(real_path(root) == folder for root in choices.roots[:-1] or choices.roots)
     searches = primary.has("hydra.searchpath") or any(flag.key == "hydra.searchpath" for flag in flags)
     is_plain_code = len(_MAIN.findall(text)) == 1 and not _ADDS_TO_HYDRA.search(text)
     return is_on_top and is_plain_code and not searches and not has_includes(primary)
