@@ -10,8 +10,8 @@ from tempfile import TemporaryDirectory
 from preflight.core.errors import PreflightError
 from preflight.core.rule import Rule
 from preflight.engine.api import check_paths
+from preflight.engine.describing import CRASHED
 from preflight.engine.fixing.rounds import fix_paths
-from preflight.engine.judge import CRASHED
 from preflight.engine.result import Report, Reported
 from preflight.engine.workspace import Options
 from preflight.sources.load import format_of

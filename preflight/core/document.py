@@ -125,7 +125,7 @@ class Document:
 
     @cached_property
     def leaf_keys(self) -> Names:
-        return Names(key for key, _ in self.leaves)
+        return Names([key for key, _ in self.leaves])
 
     def named(self, pattern: str, *, anywhere: bool = False) -> list[tuple[KeyPath, Node]]:
         """The keys whose own name, in lower case, matches."""

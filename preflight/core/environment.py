@@ -1,11 +1,10 @@
 """The variables that a job starts with."""
 
 from collections.abc import Mapping
-from dataclasses import field
 
 from preflight.core.document import Document
 from preflight.core.fact import Fact, Origin
-from preflight.core.records import dataclass
+from preflight.core.records import dataclass, field
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,13 +1,13 @@
 """A value, and how we came to know it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import field
-from functools import lru_cache, wraps
+from functools import wraps
 from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, TypeVar, cast
 
 from preflight.core.document import Document
-from preflight.core.records import dataclass, replace
+from preflight.core.records import dataclass, field, replace
 from preflight.core.span import Span
 from preflight.core.units import show
 
@@ -19,6 +19,7 @@ T_co = TypeVar("T_co", covariant=True)
 Origin = Literal["written", "set", "default", "derived", "assumed", "measured"]
 
 _assumptions: ContextVar["list[Fact[Any]] | None"] = ContextVar("assumptions", default=None)
+_shared: ContextVar["dict[object, tuple[Any, list[Fact[Any]]]] | None"] = ContextVar("shared", default=None)
 
 
 class UnknownFactError(Exception):
@@ -138,17 +139,27 @@ class watch_assumptions:
         _assumptions.reset(self._token)
 
 
-def shared_by_rules(work_out: Callable[P, T]) -> Callable[P, T]:
-    """Work something out once for the subject at hand. Each rule that asks still rests on what it assumed."""
+@contextmanager
+def sharing_among_rules() -> Iterator[None]:
+    token = _shared.set({})
+    try:
+        yield
+    finally:
+        _shared.reset(token)
 
-    @lru_cache(maxsize=8)
-    def watched(*args: Any) -> tuple[T, list[Fact[Any]]]:
-        with watch_assumptions() as assumed:
-            return cast("Callable[..., T]", work_out)(*args), assumed
+
+def shared_by_rules(work_out: Callable[P, T]) -> Callable[P, T]:
+    """Work something out once for the subjects at hand. Each rule that asks still rests on what it assumed."""
 
     @wraps(work_out)
-    def recalled(*args: Any) -> T:
-        result, assumed = watched(*args)
+    def recalled(*args: Any) -> Any:
+        shared, key = _shared.get(), (work_out, args)
+        if shared is None or (known := shared.get(key)) is None:
+            with watch_assumptions() as assumed:
+                known = cast("Callable[..., T]", work_out)(*args), assumed
+            if shared is not None:
+                shared[key] = known
+        result, assumed = known
         if assumed and (read := _assumptions.get()) is not None:
             read += assumed
         return result

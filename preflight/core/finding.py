@@ -1,12 +1,11 @@
 """What a rule yields."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import KW_ONLY
 from typing import Any, Literal
 
 from preflight.core.fact import Fact
 from preflight.core.fix import Fix
-from preflight.core.records import dataclass
+from preflight.core.records import KW_ONLY, dataclass
 from preflight.core.span import Span
 
 Severity = Literal["note", "warning", "error"]

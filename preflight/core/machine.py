@@ -1,12 +1,11 @@
 """The machine that a run will use, measured or declared."""
 
 import re
-from dataclasses import field
 from functools import lru_cache
 from pathlib import PurePosixPath
 
 from preflight.core.fact import Fact
-from preflight.core.records import dataclass
+from preflight.core.records import dataclass, field
 from preflight.core.sheet import Group, Sheet, Slot, computed
 from preflight.core.span import Span
 from preflight.core.units import parse_size

@@ -19,9 +19,10 @@ class NamePattern:
     def __init__(self, text: str) -> None:
         spellings = _spelt_out(iter(_TOKEN.findall(text)))
         self.text = text
-        self.names = frozenset(each for each in spellings if _GAP not in each)
+        unspelt = {each for each in spellings if _GAP in each} if _GAP in "".join(spellings) else set()
+        self.names = frozenset(spellings).difference(unspelt)
         # Any other name that matches holds one of these.
-        self.clues = tuple({max(each.split(_GAP), key=len) for each in spellings if _GAP in each})
+        self.clues = tuple({max(each.split(_GAP), key=len) for each in unspelt})
         self._compiled: re.Pattern[str] | None = None
 
     @property
@@ -102,11 +103,15 @@ def _spelt_out(tokens: Iterator[str]) -> list[str]:
 
 
 def _joined(starts: list[str], ends: list[str]) -> list[str]:
+    if starts == [""]:
+        return ends
     ends = ends if len(starts) * len(ends) <= _MOST_SPELLINGS else [_GAP]
     return [start + end for start in starts for end in ends]
 
 
 def _item(token: str, rest: Iterator[str]) -> list[str]:
+    if token[0] not in "([\\.^$":
+        return [token]
     if token[0] == "(":
         inner = _spelt_out(rest)
         return inner if token in ("(", "(?:") else [_GAP]
@@ -114,4 +119,4 @@ def _item(token: str, rest: Iterator[str]) -> list[str]:
         return list(token[1:-1]) if set(token[1:-1]).isdisjoint("^-\\") else [_GAP]
     if token[0] == "\\":
         return [_GAP if token[1].isalnum() else token[1]]
-    return [_GAP if token in (".", "^", "$") else token]
+    return [_GAP]

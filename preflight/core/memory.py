@@ -1,11 +1,10 @@
 """The memory estimate, as rules and reports see it. Sizes are bytes on one device."""
 
 from collections.abc import Callable
-from dataclasses import field
 from typing import Any, Literal
 
 from preflight.core.fact import Fact
-from preflight.core.records import dataclass
+from preflight.core.records import dataclass, field
 from preflight.core.span import Span
 
 Verdict = Literal["fits", "tight", "oom", "unknown"]

@@ -1,10 +1,9 @@
 """What a dry run that was started once a rank learnt of the ranks together. None stands for not measured."""
 
 from collections.abc import Iterable
-from dataclasses import field
 from itertools import groupby
 
-from preflight.core.records import dataclass
+from preflight.core.records import dataclass, field
 
 # How a rank is lost.
 DIED, SILENT, LATE, TOLD_TO_STOP = "died", "stopped answering", "ran out of time", "got SIGTERM"

@@ -1,16 +1,28 @@
-"""`dataclass` and `replace` for the classes that every check loads. To mypy and to `dataclasses` they are standard.
+"""`dataclass` and its helpers for the classes that every check loads. To mypy and to `dataclasses` they are standard.
 
 The standard decorator took a sixth of a cold check. This one compiles only `__init__`, when it is first called, and
 leaves `frozen` to mypy, since at run time that makes each instance dear.
 """
 
-import dataclasses
-from dataclasses import KW_ONLY, MISSING, Field, field
 from functools import partial
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["dataclass", "replace"]
+__all__ = ["KW_ONLY", "dataclass", "field", "replace"]
+
+_MISSING: Any = object()
+_KW_ONLY = object()
+
+
+class _Field:
+    """A bare annotation's, unless options are given. They are those of `dataclasses.field`."""
+
+    default = default_factory = _MISSING
+    init = repr = compare = True
+    kw_only = False
+
+    def __init__(self, **options: Any) -> None:
+        self.__dict__ = options
 
 
 def _dataclass(
@@ -38,14 +50,17 @@ def _dataclass(
     return cls
 
 
-def _own_fields(cls: Any, kw_only: bool) -> "dict[str, Field[Any]]":
+def _own_fields(cls: Any, kw_only: bool) -> dict[str, _Field]:
     fields = {}
     for name, kind in cls.__annotations__.items():
-        if kind is KW_ONLY:
+        if kind is _KW_ONLY:
             kw_only = True
             continue
-        default = vars(cls).get(name, MISSING)
-        fields[name] = default if isinstance(default, Field) else field(default=default)
+        default = vars(cls).get(name, _MISSING)
+        if isinstance(default, _Field):
+            fields[name] = default
+        else:
+            fields[name] = _Field() if default is _MISSING else _Field(default=default)
         fields[name].kw_only = kw_only
     return fields
 
@@ -53,12 +68,12 @@ def _own_fields(cls: Any, kw_only: bool) -> "dict[str, Field[Any]]":
 def _compiled_init(cls: Any) -> Any:
     by_place: list[str] = []
     by_name: list[str] = []
-    body, scope = [], {"MISSING": MISSING}
+    body, scope = [], {"MISSING": _MISSING}
     for name, each in cls._fields.items():
-        is_made = each.default_factory is not MISSING
+        is_made = each.default_factory is not _MISSING
         scope[f"_{name}_"] = each.default_factory if is_made else each.default
         if each.init:
-            default = "=MISSING" if is_made else "" if each.default is MISSING else f"=_{name}_"
+            default = "=MISSING" if is_made else "" if each.default is _MISSING else f"=_{name}_"
             (by_name if each.kw_only else by_place).append(name + default)
             body.append(f"self.{name} = " + (f"_{name}_() if {name} is MISSING else {name}" if is_made else name))
         else:
@@ -75,7 +90,12 @@ class _StandardFields:
     """What `dataclasses.asdict` and its like look for, made when they do."""
 
     def __get__(self, _: object, cls: Any) -> Any:
-        fields = [(name, cls.__annotations__.get(name, Any), each) for name, each in cls._fields.items()]
+        import dataclasses
+
+        fields = [
+            (name, cls.__annotations__.get(name, Any), dataclasses.field(**vars(each)))
+            for name, each in cls._fields.items()
+        ]
         page = {"__doc__": cls.__name__}  # or it would work out a signature to serve as one
         twin: Any = dataclasses.make_dataclass(cls.__name__, fields, namespace=page, init=False, repr=False, eq=False)
         cls.__dataclass_fields__ = twin.__dataclass_fields__
@@ -98,6 +118,6 @@ def _replace(record: Any, /, **changes: Any) -> Any:
 
 
 if TYPE_CHECKING:
-    from dataclasses import dataclass, replace
+    from dataclasses import KW_ONLY, dataclass, field, replace
 else:
-    dataclass, replace = _dataclass, _replace
+    KW_ONLY, dataclass, field, replace = _KW_ONLY, _dataclass, _Field, _replace

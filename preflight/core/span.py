@@ -2,10 +2,9 @@
 
 import re
 from bisect import bisect_right
-from dataclasses import field
 from functools import cached_property
 
-from preflight.core.records import dataclass
+from preflight.core.records import dataclass, field
 
 
 @dataclass(frozen=True, eq=False)

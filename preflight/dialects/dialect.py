@@ -1,10 +1,9 @@
 """What a framework's module declares."""
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY
 
 from preflight.core.document import Document
-from preflight.core.records import dataclass
+from preflight.core.records import KW_ONLY, dataclass
 from preflight.dialects.reader import Reader
 
 

@@ -46,10 +46,11 @@ class Reader:
     run: Run
     packages: Packages
     job: Job
+    complains: bool = True  # of a value that its key cannot take
 
     def of(self, document: Document) -> "Reader":
         """A reader of another of the run's files."""
-        return Reader(document, self.run, self.packages, self.job)
+        return Reader(document, self.run, self.packages, self.job, self.complains)
 
     def offer_keys(self, framework: str) -> None:
         """Let rules read this document as `run.keys(framework)`."""
@@ -74,7 +75,7 @@ class Reader:
         """A node's value. `complain` reports one that the key cannot take."""
         meant = self._follow(node)
         fact = node_fact(key, node if meant is node else replace(node, value=meant.value), parse)
-        if complain and not fact.known and meant.value is not None and not is_settled_later(meant):
+        if complain and self.complains and not fact.known and meant.value is not None and not is_settled_later(meant):
             self.run.invalid.append(Problem(fact.reason, node.span))
         return fact
 

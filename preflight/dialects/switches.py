@@ -6,8 +6,6 @@ from typing import TypeVar
 from preflight.core import values
 from preflight.core.document import Node
 from preflight.core.fact import Fact, restate
-from preflight.core.records import replace
-from preflight.core.run import Run
 from preflight.dialects.reader import Reader
 
 T = TypeVar("T")
@@ -50,4 +48,4 @@ def either(*facts: Fact[T]) -> Fact[T]:
 
 def lenient(reader: Reader) -> Reader:
     """A reader for keys whose meaning is only likely: a value that does not fit is unknown, and is not reported."""
-    return replace(reader, run=Run(reader.run.dialect, reader.run.env, reader.run.sheet))
+    return Reader(reader.document, reader.run, reader.packages, reader.job, complains=False)

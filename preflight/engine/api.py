@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import TypeVar
 
 from preflight.core.errors import PreflightError
@@ -10,7 +11,7 @@ from preflight.core.secrets import forget_secrets, hidden
 from preflight.engine.collect import Digest, collect
 from preflight.engine.entry import Entry
 from preflight.engine.faults import INTERNAL_ERROR, OnFault, contained
-from preflight.engine.judge import judge
+from preflight.engine.judge import Case, cases_of, run_rules
 from preflight.engine.result import Report, Reported
 from preflight.engine.workspace import Options, Workspace
 
@@ -67,14 +68,21 @@ def entries(
     return _digests(paths, workspace, notices, on_fault, list)
 
 
-def _judged(runs: list[Entry]) -> Report:
-    report = Report()
-    with contained(runs[0].name, report.findings.append):
-        judge(runs, report)
-    for entry in runs:
-        entry.run.drop_estimates()
-    report.rules_run = _one_copy(frozenset(report.rules_run))
-    return report
+def _judged(files: list[list[Entry]]) -> list[Report]:
+    reports = [Report() for _ in files]
+    cases: list[list[Case]] = [[] for _ in files]
+    for runs, report, its_cases in zip(files, reports, cases, strict=True):
+        with contained(runs[0].name, report.findings.append):
+            its_cases += cases_of(runs, report)
+    run_rules(list(chain.from_iterable(cases)))
+    for runs, report, its_cases in zip(files, reports, cases, strict=True):
+        with contained(runs[0].name, report.findings.append):
+            for case in its_cases:
+                case.add_to(report)
+        for entry in runs:
+            entry.run.drop_estimates()
+        report.rules_run = _one_copy(frozenset(report.rules_run))
+    return reports
 
 
 @lru_cache(maxsize=512)

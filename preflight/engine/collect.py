@@ -18,7 +18,7 @@ from preflight.sources.errors import UnreadableError
 from preflight.sources.load import format_of, load
 
 T = TypeVar("T")
-Digest = Callable[[list[Entry]], T]
+Digest = Callable[[list[list[Entry]]], list[T]]  # given the entries of a few files, it makes something of each file
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,9 +103,9 @@ def _read(
     for item, runs in found.items():
         with guarded(item):
             entries[item] = _entries(workspace, runs)
-    for item, its_entries in entries.items():
+    for item, made in zip(entries, digest(list(entries.values())), strict=True):
         with guarded(item):
-            runs, made = found[item], digest(its_entries)
+            runs = found[item]
             is_idle = runs.is_idle_script and not item.named
             outcomes[item] = _File(item, runs.notices, None if is_idle else runs.pulled_in(), made)
     return [outcomes[item] for item in items]

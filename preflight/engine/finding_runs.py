@@ -1,13 +1,12 @@
 """The runs that one file describes."""
 
 from collections.abc import Sequence
-from dataclasses import field
 from pathlib import Path
 
 from preflight.core.document import Document
 from preflight.core.environment import Environment
 from preflight.core.machine import Machine
-from preflight.core.records import dataclass, replace
+from preflight.core.records import dataclass, field, replace
 from preflight.engine.discovery import Candidate
 from preflight.engine.workspace import Workspace
 from preflight.launch.context import Context, Launch

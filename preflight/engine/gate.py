@@ -3,13 +3,12 @@
 import os
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import field
 from importlib.util import find_spec
 from pathlib import Path
 
 from preflight.core.document import Document
 from preflight.core.machine import Machine
-from preflight.core.records import dataclass, replace
+from preflight.core.records import dataclass, field, replace
 from preflight.core.trial import Trial
 from preflight.dryrun.planning import CannotDryRunError, Limits
 from preflight.engine.discovery import Candidate

@@ -1,10 +1,9 @@
 """What a check found."""
 
 import os
-from dataclasses import field
 
 from preflight.core.finding import SEVERITIES, Severity
-from preflight.core.records import dataclass
+from preflight.core.records import dataclass, field
 from preflight.core.span import Span
 from preflight.engine.fixing.splice import Splice
 
@@ -73,6 +72,10 @@ class NotChecked:
     rule: str
     entry: str
     needs: str
+
+    def __reduce__(self) -> tuple[type, tuple[str, str, str]]:
+        """Workers hand in thousands."""
+        return NotChecked, (self.rule, self.entry, self.needs)
 
 
 @dataclass

@@ -3,13 +3,12 @@
 import os
 import re
 from contextlib import suppress
-from dataclasses import field
 from pathlib import Path
 
 from preflight.core.fact import Fact
 from preflight.core.finding import Severity
 from preflight.core.lazy import regex
-from preflight.core.records import dataclass
+from preflight.core.records import dataclass, field
 from preflight.core.rule import Rule
 from preflight.engine.registry import Rules
 from preflight.sources.encoding import decoded

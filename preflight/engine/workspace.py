@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import field
 from functools import cached_property, lru_cache
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from preflight.core.environment import Environment
 from preflight.core.errors import PreflightError
 from preflight.core.fact import Fact
 from preflight.core.machine import Machine, Packages, package_name
-from preflight.core.records import dataclass, replace
+from preflight.core.records import dataclass, field, replace
 from preflight.core.rule import Rule
 from preflight.core.secrets import note_environment
 from preflight.engine.given_facts import PACKAGE, given_fact

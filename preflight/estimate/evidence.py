@@ -1,12 +1,11 @@
 """What the estimates of RAM, disk and time share: the record of what they rest on, and the model as a whole."""
 
-from dataclasses import field
 from typing import Any, TypeVar
 
 from preflight.core.budget import Range
 from preflight.core.fact import Fact
 from preflight.core.machine import Machine
-from preflight.core.records import dataclass, replace
+from preflight.core.records import dataclass, field, replace
 from preflight.core.run import Run
 from preflight.core.units import show
 from preflight.estimate.workload import Picker, Workload, workload

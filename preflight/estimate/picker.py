@@ -1,10 +1,9 @@
 """Each bound's value of a fact that is unknown or only assumed."""
 
-from dataclasses import field
 from typing import Any, Literal, TypeVar
 
 from preflight.core.fact import Fact
-from preflight.core.records import dataclass
+from preflight.core.records import dataclass, field
 from preflight.core.units import show
 
 T = TypeVar("T")

@@ -1,13 +1,12 @@
 """`accelerate launch`: its file with its flags over it, and the counts that they give (`commands/launch.py`)."""
 
 import os
-from dataclasses import field
 from typing import Any, TypeVar
 
 from preflight.core.document import Document, Node
 from preflight.core.fact import Fact, derive
 from preflight.core.keys import node_fact
-from preflight.core.records import dataclass, replace
+from preflight.core.records import dataclass, field, replace
 from preflight.core.tree import merged
 from preflight.core.values import Parser, count, text
 from preflight.launch.context import Context

@@ -1,13 +1,12 @@
 """What a command inherits from the shells and launchers around it."""
 
 from collections.abc import Mapping
-from dataclasses import field
 from typing import Any
 
 from preflight.core.document import Document
 from preflight.core.environment import Environment
 from preflight.core.fact import Fact
-from preflight.core.records import dataclass, replace
+from preflight.core.records import dataclass, field, replace
 from preflight.core.span import Span
 from preflight.launch.files import Folder
 from preflight.launch.flags import Flag

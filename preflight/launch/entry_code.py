@@ -4,13 +4,12 @@ import ast
 import warnings
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import field
 from functools import lru_cache
 
 from preflight.core.document import Computed, Document, Node
 from preflight.core.fact import Fact
 from preflight.core.lazy import regex
-from preflight.core.records import dataclass, replace
+from preflight.core.records import dataclass, field, replace
 from preflight.core.span import Source, Span
 
 _WORTH_PARSING = regex(r"environ\b|putenv|enable_cudnn_sdp|sdpa?_kernel|hydra|ultralytics|attn_implementation")

@@ -2,13 +2,12 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import field
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
 from preflight.core.document import Document
 from preflight.core.fact import Fact
-from preflight.core.records import dataclass, replace
+from preflight.core.records import dataclass, field, replace
 from preflight.core.script import Refusal
 from preflight.core.span import Source, Span
 from preflight.launch.words import UNKNOWN, Word

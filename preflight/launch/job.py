@@ -1,14 +1,13 @@
 """One training job, before its config is interpreted."""
 
 from collections.abc import Mapping
-from dataclasses import field
 from typing import Any
 
 from preflight.core.checkpoint import Checkpoint
 from preflight.core.document import Document
 from preflight.core.environment import Environment
 from preflight.core.fact import Fact
-from preflight.core.records import dataclass
+from preflight.core.records import dataclass, field
 from preflight.core.script import OwnParser, Script
 from preflight.launch.context import Context, Launch
 from preflight.launch.files import Files

@@ -1,11 +1,10 @@
 """What following one script or command has found, and the limits that keep it quick."""
 
 from collections.abc import Iterable
-from dataclasses import field
 from typing import TYPE_CHECKING
 
 from preflight.core.document import Document
-from preflight.core.records import dataclass
+from preflight.core.records import dataclass, field
 from preflight.core.script import Command, Script
 from preflight.core.span import Span
 from preflight.launch.context import Context, Launch

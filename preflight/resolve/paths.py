@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import repeat
 
 from preflight.core.document import KeyPath, Node
 from preflight.core.fact import Fact
@@ -53,7 +54,7 @@ def named_paths(run: Run, job: Job, machine: Machine) -> tuple[NamedPath, ...]:
     for key, role, written in _written(run, job.config.root):
         name = written.value
         is_local = name.startswith(("/", "./", "../", "~")) or bool(_FILE.search(name))
-        if "://" in name or not (is_local or "/" in name or re.search(f"{_PLACE}$", key)):
+        if not (is_local or "/" in name or re.search(f"{_PLACE}$", key)):
             continue
         # YOLO looks for a relative name among its own files too.
         is_local &= not _SEVERAL.search(name) and (key != "data" or name.startswith("/"))
@@ -95,15 +96,16 @@ def _role_of(key: str) -> Role | None:
 
 
 def _texts(node: Node, path: KeyPath) -> Iterator[tuple[KeyPath, Node]]:
-    """Lists are entered, and their items take the list's key."""
-    if isinstance(node.value, str) and "\0" not in node.value:
-        yield path, node
-    elif isinstance(node.value, list) and len(path) < 4:
-        for item in node.value:
-            yield from _texts(item, path)
-    elif isinstance(node.value, dict):
-        for key, child in node.value.items():
-            yield from _texts(child, (*path, key))
+    """Below a section or a list, save links. The items of a list take its key."""
+    is_list = isinstance(node.value, list)
+    if is_list and len(path) >= 4:
+        return
+    for key, child in zip(repeat(""), node.value) if is_list else node.children.items():
+        if isinstance(value := child.value, str):
+            if "\0" not in value and "://" not in value:
+                yield path if is_list else (*path, key), child
+        elif isinstance(value, dict | list):
+            yield from _texts(child, path if is_list else (*path, key))
 
 
 def _exists(written: Fact[str], job: Job) -> Fact[bool]:

@@ -12,17 +12,22 @@ from preflight.core.run import Run
 def tables_with(run: Run, *names: str) -> Iterator[Keys]:
     """Each table, in lists too, that has one of these keys."""
     keys = run.keys(run.dialect)
-    return (_rooted(keys, node) for node in _tables(keys.document) if not node.children.keys().isdisjoint(names))
+    tables, present = _tables(keys.document)
+    if present.isdisjoint(names):
+        return iter(())
+    return (_rooted(keys, node) for node in tables if not node.children.keys().isdisjoint(names))
 
 
 @shared_by_rules
-def _tables(document: Document) -> list[Node]:
+def _tables(document: Document) -> tuple[list[Node], set[str]]:
+    """With the keys of them all."""
     nodes, seen = [document.root], {}
     for node in nodes:
-        if isinstance(node.value, dict | list) and id(node.value) not in seen:  # a YAML alias repeats one
+        if isinstance(node.value, (dict, list)) and id(node.value) not in seen:  # a YAML alias repeats one
             seen[id(node.value)] = node
-            nodes += node.value if isinstance(node.value, list) else node.children.values()
-    return [node for node in seen.values() if node.children]
+            nodes += node.value if isinstance(node.value, list) else node.value.values()
+    tables = [node for node in seen.values() if node.children]
+    return tables, set().union(*(node.value for node in tables))
 
 
 def trainer_arguments(run: Run, *names: str) -> Keys:

@@ -1,13 +1,12 @@
 """One framework's reading of one file or command: which keys it takes, and what it does with the others."""
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import KW_ONLY, field
 from functools import cached_property, lru_cache
 from typing import Literal
 
 from preflight.catalog.schemas import Change, Schema, taken_by
 from preflight.core.document import Node
-from preflight.core.records import dataclass
+from preflight.core.records import KW_ONLY, dataclass, field
 from preflight.core.span import Span
 
 # What becomes of a key that the framework lacks.
@@ -28,6 +27,7 @@ class Entry:
     node: Node
     parent: Node
     fate: Fate
+    takes: frozenset[str]  # empty for a key that the framework lacks
 
     @property
     def key(self) -> str:
@@ -73,9 +73,9 @@ class Parser:
             return found | schema.takes(its_key)
         return found or frozenset({"<any>"} if key in self.also else ())
 
-    @cached_property
-    def keys(self) -> list[str]:
-        return list(taken_by((*self.schemas, *self.lent)))
+    @property
+    def keys(self) -> Collection[str]:
+        return taken_by((*self.schemas, *self.lent))
 
     def names_in(self, section: str) -> list[str]:
         return _names_in((*self.schemas, *self.lent), section)
@@ -101,7 +101,7 @@ class Parser:
         return next((schema for schema in self.schemas if schema.refuses(key)), None)
 
     def accepts(self, entry: Entry) -> bool:
-        if self.takes(entry.key):
+        if entry.takes:
             return True
         spelt = (entry.node.spelling or "").lstrip("-").replace("-", "_")  # `--no_cuda` has become `cuda`
         is_cut_short = self.argparse and entry.is_flag and any(key.startswith(spelt) for key in self.keys)
@@ -123,9 +123,9 @@ class Parser:
                 continue
             if node.value is False and (node.spelling or "").lstrip("-").replace("-", "_") == f"no_{name}":
                 name = name if self.takes(section + name) else f"no_{name}"
-            entry = Entry(section, name, node, parent, fate)
+            entry = Entry(section, name, node, parent, fate, takes := self.takes(section + name))
             yield entry
-            if "<section>" in (takes := self.takes(entry.key)):
+            if "<section>" in takes:
                 inner: Fate = "shared" if "<dict>" in takes else self.fate_in_sections or fate
                 for item in node.value if isinstance(node.value, list) else [node]:
                     yield from self._below(item, f"{entry.key}.", inner)

@@ -14,8 +14,8 @@ _SHORTEST_WORD = 4  # below this, one letter makes another word
 
 def slip_of(written: str, names: Iterable[str]) -> str | None:
     """The name that this is a slip of the fingers for, so near that nobody would choose it for something else."""
-    letters = _letters(written)
-    near = (name for name in names if abs(len(written) - len(name)) <= 2 and len(letters ^ _letters(name)) <= 2)
+    letters, lengths = _letters(written), range(len(written) - 2, len(written) + 3)
+    near = [name for name in names if len(name) in lengths and len(letters ^ _letters(name)) <= 2]
     return next((name for name in near if _is_slip(written, name)), None)
 
 

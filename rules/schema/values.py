@@ -29,8 +29,8 @@ def _stated(run: Run, machine: Machine) -> list[tuple[Parser, Entry, frozenset[s
     stated = []
     for parser in parsers(run, machine):
         for entry in parser.entries:
-            node, takes = entry.node, parser.takes(entry.key)
-            if node.value is None or is_settled_later(node) or node.span in reported:
+            node, takes = entry.node, entry.takes
+            if node.value is None or is_settled_later(node) or (reported and node.span in reported):
                 continue
             if takes and "<any>" not in takes and entry.fate != "shared":
                 stated.append((parser, entry, takes))

@@ -2,7 +2,14 @@ import pytest
 
 from preflight import Environment, Fact, Run
 from preflight.core import values
-from preflight.core.fact import UnknownFactError, assume, derive, shared_by_rules, watch_assumptions
+from preflight.core.fact import (
+    UnknownFactError,
+    assume,
+    derive,
+    shared_by_rules,
+    sharing_among_rules,
+    watch_assumptions,
+)
 from preflight.core.units import parse_size, show
 
 
@@ -58,9 +65,10 @@ def test_shared_work_is_done_once_and_every_rule_rests_on_its_assumptions():
         return 2 * fact.value
 
     guess = assume(4, "a guess")
-    for _ in range(2):
-        with watch_assumptions() as assumed:
-            assert doubled(guess) == 8
-        assert [fact.reason for fact in assumed] == ["a guess"]
+    with sharing_among_rules():
+        for _ in range(2):
+            with watch_assumptions() as assumed:
+                assert doubled(guess) == 8
+            assert [fact.reason for fact in assumed] == ["a guess"]
     assert len(calls) == 1
     assert doubled(Fact(5, "written")) == 10

@@ -2,13 +2,13 @@ import itertools
 import pickle
 import random
 import re
-from dataclasses import KW_ONLY, asdict, field, replace
+from dataclasses import asdict, replace
 
 import pytest
 
 from preflight.core import records
 from preflight.core.lazy import regex
-from preflight.core.records import dataclass
+from preflight.core.records import KW_ONLY, dataclass, field
 from preflight.core.span import Source, Span
 
 

@@ -73,9 +73,9 @@ def test_a_folders_runs_are_let_go_as_they_are_judged():
         write(f"{number}.yaml", "learning_rate: 0.001\nbatch_size: 8\nepochs: 3\n")
     alive = weakref.WeakSet()
 
-    def count(runs):
-        alive.add(runs[0])
-        return len(alive)
+    def count(files):
+        alive.update(runs[0] for runs in files)
+        return [len(alive)] * len(files)
 
     counts = list(collect(Workspace(Options(target="none")), ["."], [], pytest.fail, count))
     assert (len(counts), max(counts)) == (60, 16)
@@ -92,7 +92,7 @@ def test_a_judged_run_needs_no_search_for_garbage():
     try:
         before = runs_alive()
         assert check(".", target="1xH100").runs == 60
-        assert runs_alive() - before < 30  # the helpers that rules share keep their last few
+        assert runs_alive() == before
     finally:
         gc.enable()
 

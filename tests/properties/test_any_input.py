@@ -10,7 +10,8 @@ from mutations import CHARACTERS, SHELL, VALUES, with_other_lines, with_other_te
 from pages import CHECKED, RULES, example_check, example_files
 from preflight.core.errors import PreflightError
 from preflight.engine.api import entries
-from preflight.engine.judge import CRASHED, judge
+from preflight.engine.describing import CRASHED
+from preflight.engine.judge import judge
 from preflight.engine.result import Report
 from preflight.engine.workspace import Options, Workspace
 from preflight.report import json_output

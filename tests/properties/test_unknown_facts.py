@@ -10,7 +10,8 @@ from pages import CHECKED, RULES, example_check, example_files
 from preflight import Fact
 from preflight.core.sheet import Sheet, Slot
 from preflight.engine.api import entries
-from preflight.engine.judge import CRASHED, judge
+from preflight.engine.describing import CRASHED
+from preflight.engine.judge import judge
 from preflight.engine.result import Report
 from preflight.engine.workspace import Options, Workspace
 from preflight.estimate.budget import budget

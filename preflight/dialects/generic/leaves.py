@@ -47,22 +47,24 @@ class Leaf:
 
 @lru_cache(maxsize=8192)
 def _spellings_of(name: str, section: str) -> Sequence[Spelling]:
-    by_name, unspelt = _index()
-    rows = by_name.get(name, [])
-    if others := [row for row, pattern in unspelt if row not in rows and pattern.matches(name)]:
-        rows = sorted(rows + others, key=SPELLINGS.index)
+    rows = _rows_naming(name)
     return [row for row in rows if row.within is None or _has_word(section, row.within)]
 
 
+@lru_cache(maxsize=8192)
+def _rows_naming(name: str) -> list[Spelling]:
+    patterns, spelt, unspelt = _patterns()
+    if name not in spelt and not any(pattern.matches(name) for pattern in unspelt):
+        return []
+    return [row for row, pattern in patterns if name in pattern.names or (pattern.clues and pattern.matches(name))]
+
+
 @cache
-def _index() -> tuple[dict[str, list[Spelling]], list[tuple[Spelling, NamePattern]]]:
-    """The rows by each name that they spell out, and the few that match other names too."""
-    patterns = [(row, name_pattern(row.names)) for row in SPELLINGS]
-    by_name: dict[str, list[Spelling]] = {}
-    for row, pattern in patterns:
-        for name in pattern.names:
-            by_name.setdefault(name, []).append(row)
-    return by_name, [(row, pattern) for row, pattern in patterns if pattern.clues]
+def _patterns() -> tuple[list[tuple[Spelling, NamePattern]], set[str], list[NamePattern]]:
+    """Each row's, all the names that they spell out, and the few that match other names too."""
+    patterns = [name_pattern(row.names) for row in SPELLINGS]
+    spelt = set[str]().union(*(pattern.names for pattern in patterns))
+    return list(zip(SPELLINGS, patterns, strict=True)), spelt, [pattern for pattern in patterns if pattern.clues]
 
 
 def _has_word(section: str, words: str) -> bool:

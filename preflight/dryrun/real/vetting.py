@@ -5,12 +5,11 @@ import os
 import re
 import shutil
 from collections.abc import Sequence
-from dataclasses import field
 from pathlib import Path
 from typing import NoReturn
 
 from preflight.core.environment import Environment
-from preflight.core.records import dataclass
+from preflight.core.records import dataclass, field
 from preflight.dryrun.planning import CannotDryRunError
 from preflight.dryrun.probe.ledger import is_within
 from preflight.dryrun.real import programs

@@ -2,11 +2,10 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import field
 
 import psutil
 
-from preflight.core.records import dataclass
+from preflight.core.records import dataclass, field
 from preflight.core.trial import ENOUGH_STEPS, Outcome
 from preflight.core.units import show_size
 from preflight.dryrun.planning import CannotDryRunError, host_margin

@@ -3,11 +3,10 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import field
 from pathlib import Path
 
 from preflight.core.errors import PreflightError
-from preflight.core.records import dataclass, replace
+from preflight.core.records import dataclass, field, replace
 from preflight.engine.api import check_in
 from preflight.engine.fixing.files import Change, edited, is_writable
 from preflight.engine.fixing.splice import Splice

@@ -5,12 +5,11 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import field
 from functools import lru_cache, partial
 from itertools import islice
 
 from preflight.core.lazy import regex
-from preflight.core.records import dataclass, replace
+from preflight.core.records import dataclass, field, replace
 from preflight.launch.context import Context, Launch
 from preflight.launch.shell import conditions
 from preflight.launch.shell.commands import run_command

@@ -1,9 +1,8 @@
 """One shell's variables, and what is known of them after a branch that may or may not have been taken."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import field
 
-from preflight.core.records import dataclass, replace
+from preflight.core.records import dataclass, field, replace
 from preflight.core.secrets import note_variable
 from preflight.core.span import Span
 from preflight.launch.context import Context, Launch

@@ -1,10 +1,8 @@
 """The syntax of Hydra 1.3: a file's defaults list and its package header."""
 
-from dataclasses import field
-
 from preflight.core.document import Document, KeyPath, Node
 from preflight.core.lazy import regex
-from preflight.core.records import dataclass, replace
+from preflight.core.records import dataclass, field, replace
 from preflight.core.span import Span
 
 SELF = "_self_"

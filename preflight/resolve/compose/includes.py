@@ -7,14 +7,14 @@ from pathlib import Path
 
 from preflight.core.document import Computed, Document, Node
 from preflight.core.lazy import regex
+from preflight.core.matching import name_pattern
 from preflight.core.records import replace
 from preflight.core.tree import merged, removed
 from preflight.resolve.compose.opener import Opener
 
 _TAG = regex(r"!inc(?:lude)?[ :]\s*(\S.*?)\s*")
-_BASE_KEY = regex(
-    r"_*((base|parent|default)_(configs?|cfg|yaml)|bases?|defaults|parent|inherits?(_from)?|extends?|includes?|imports?)_*",
-    re.IGNORECASE,
+_BASE_KEY = (
+    r"(base|parent|default)_(configs?|cfg|yaml)|bases?|defaults|parent|inherits?(_from)?|extends?|includes?|imports?"
 )
 _CONFIG_FILE = regex(r".+\.(ya?ml|jsonc?|toml|py)", re.IGNORECASE)
 
@@ -38,8 +38,9 @@ def with_includes(document: Document, opener: Opener, chain: Chain = ()) -> Node
 
 
 def _bases(root: Node) -> Iterator[tuple[str, Node]]:
+    base_keys = name_pattern(_BASE_KEY).names
     for key, node in root.children.items():
-        if _BASE_KEY.fullmatch(key) and not (key == "defaults" and isinstance(node.value, list)):  # that is Hydra's
+        if key.lower().strip("_") in base_keys and not (key == "defaults" and isinstance(node.value, list)):  # Hydra's
             for name in node.value if isinstance(node.value, list) else [node]:
                 if isinstance(name.value, str) and _CONFIG_FILE.fullmatch(name.value):
                     yield key, name

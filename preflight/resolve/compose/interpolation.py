@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import field
 
 from preflight.core.document import Computed, Document, KeyPath, Node
 from preflight.core.environment import Environment
 from preflight.core.lazy import regex
-from preflight.core.records import dataclass, replace
+from preflight.core.records import dataclass, field, replace
 from preflight.core.span import Span
 from preflight.core.tree import MISSING, list_index
 from preflight.resolve.compose.opener import extent

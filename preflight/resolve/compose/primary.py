@@ -1,13 +1,13 @@
 """Finds where a file sits in a Hydra tree: the folders that are searched, and the primary config above it."""
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from preflight.core.document import Document, KeyPath
 from preflight.core.lazy import regex
+from preflight.core.matching import name_pattern
 from preflight.core.records import dataclass
 from preflight.launch.files import Files
 from preflight.resolve.compose.defaults import Default, Place, entries_of, header_of
@@ -16,7 +16,7 @@ from preflight.sources.errors import UnreadableError
 _DEEPEST_GROUP = 3
 _MOST_CANDIDATES = 30
 _USUAL_NAMES = ("train.yaml", "config.yaml", "default.yaml", "main.yaml")
-_RUN_GROUPS = r"exp(eriment)?s?(_|$)|runs?$|recipes?$"
+_RUN_GROUPS = r"exp(eriment)?s?(_.*)?|runs?|recipes?"
 _NOT_FOR_TRAINING = regex(r"eval|infer|predict|test|generat|sampl|export|serv|^_")
 
 
@@ -30,10 +30,13 @@ class Seat:
 
 def folders_above(document: Document) -> Iterator[tuple[Path, KeyPath]]:
     """The file's folder and those above it, each with the group that the file would be in, seen from there."""
-    path = Path(os.path.abspath(document.source.name))
-    for folder in path.parents[: _DEEPEST_GROUP + 1]:
-        shown = folder if os.path.isabs(document.source.name) else Path(os.path.relpath(folder))
-        yield shown, path.parent.relative_to(folder).parts
+    folder, group = os.path.dirname(os.path.abspath(document.source.name)), KeyPath()
+    for _ in range(_DEEPEST_GROUP + 1):
+        yield Path(folder if os.path.isabs(document.source.name) else os.path.relpath(folder)), group
+        folder, name = os.path.split(folder)
+        if not name:
+            return
+        group = (name, *group)
 
 
 def own_root(document: Document) -> tuple[Path, KeyPath]:
@@ -62,20 +65,24 @@ def seat_of(document: Document, files: Files) -> Seat | None:
     # The primary's own entry may be what lifts it to the top, as `run@_global_: name` does.
     is_run = adds_itself or any(entry.group.startswith("/") and entry.package == "_global_" for entry in overrides)
     folder_names = os.path.abspath(document.source.name).split(os.sep)[-_DEEPEST_GROUP - 1 : -1]
-    if not (is_run or any(re.match(_RUN_GROUPS, name) for name in folder_names)):
+    if not (is_run or any(map(_is_run_group, folder_names))):
         return None
     for folder, steps in folders_above(document):
-        if not steps or not (is_run or re.match(_RUN_GROUPS, steps[0])):
+        if not steps or not (is_run or _is_run_group(steps[0])):
             continue
         path = (*steps, Path(document.source.name).stem)
         primaries = list(_primaries(folder, files, any_name=is_hydra))
         seats = [Seat(primary, choice) for primary in primaries if (choice := _choice(primary, path))]
-        if not seats and (adds_itself or (header == "_global_" and re.match(_RUN_GROUPS, steps[0]))):
+        if not seats and (adds_itself or (header == "_global_" and _is_run_group(steps[0]))):
             seats = [Seat(primary, Default(path[0], ("/".join(path[1:]),))) for primary in primaries]
         usual = [seat for seat in seats if Path(seat.primary.source.name).name in _USUAL_NAMES]
         if seats:
             return (usual or seats)[0] if len(usual or seats) == 1 else None
     return None
+
+
+def _is_run_group(name: str) -> bool:
+    return name_pattern(_RUN_GROUPS).matches(name)
 
 
 def _primaries(folder: Path, files: Files, *, any_name: bool) -> Iterator[Document]:

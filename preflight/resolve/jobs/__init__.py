@@ -32,7 +32,8 @@ def read_file(document: Document, env: Environment, own_keys: Collection[str]) -
     whole, _ = compose(document, files)
     if (dialect := dialect if whole is document else dialect_of(whole, own_keys)) is None:
         return None
-    job = Job(interpolated(whole, dialect, env), env, files, unread_config=unread_reason(files))
+    refers = any("${" in each.source.text for each in files.read.values())
+    job = Job(interpolated(whole, dialect, env) if refers else whole, env, files, unread_config=unread_reason(files))
     return Reading(job, dialect.name)
 
 

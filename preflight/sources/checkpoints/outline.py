@@ -2,11 +2,10 @@
 
 import pickletools
 import warnings
-from dataclasses import field
 from itertools import islice
 from typing import IO, Any
 
-from preflight.core.records import dataclass
+from preflight.core.records import dataclass, field
 
 MOST_BYTES = 32 * 2**20
 MOST_OPCODES = 600_000  # about a second

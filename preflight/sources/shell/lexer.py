@@ -5,11 +5,10 @@ drops the line breaks of a string. A carriage return is taken as space, so that 
 """
 
 import re
-from dataclasses import field
 from typing import Literal
 
 from preflight.core.lazy import regex
-from preflight.core.records import dataclass, replace
+from preflight.core.records import dataclass, field, replace
 
 _GAP = regex(r"(?:[ \t\r]+|\\\r?\n|\\\Z)*")
 _GAP_OR_COMMENT = regex(r"(?:\s+|\\\r?\n|#[^\n]*)*")
