@@ -10,11 +10,11 @@ from functools import cache
 
 _GAP = "\0"  # in a spelling, stands for what only the compiled pattern can judge
 _MOST_SPELLINGS = 600
-_TOKEN = re.compile(r"[\w-]+(?![?*+{])|\((?:\?<?[:=!])?|\\.|\[(?:\\.|[^\]])*\]|\{[\d,]*\}|.")
+_TOKEN = re.compile(r"[\w-]+(?![?*+{])|\((?:\?<?[:=!]?)?|\\.|\[(?:\\.|[^\]])*\]|\{[\d,]*\}|.")
 
 
 class NamePattern:
-    """A regular expression that keeps to one case, and has no flags and no named groups."""
+    """A regular expression without flags or named groups."""
 
     def __init__(self, text: str) -> None:
         spellings = _spelt_out(iter(_TOKEN.findall(text)))
@@ -112,6 +112,8 @@ def _joined(starts: list[str], ends: list[str]) -> list[str]:
 def _item(token: str, rest: Iterator[str]) -> list[str]:
     if token[0] not in "([\\.^$":
         return [token]
+    if token == "(?":
+        raise ValueError("a pattern for names takes no flags and no named groups")
     if token[0] == "(":
         inner = _spelt_out(rest)
         return inner if token in ("(", "(?:") else [_GAP]

@@ -30,9 +30,10 @@ def _from_root(path: str) -> str:
 def _real_path(path: str) -> str:
     folder, _, name = path.rpartition("/")
     is_plain = os.name == "posix" and folder and name not in ("", ".", "..") and len(path) <= _LONGEST_KEPT
-    if not is_plain or os.path.islink(path):
+    if not is_plain:
         return os.path.realpath(path)
-    return f"{_real_path(folder).rstrip('/')}/{name}"
+    path = f"{_real_path(folder).rstrip('/')}/{name}"
+    return os.path.realpath(path) if os.path.islink(path) else path
 
 
 _is_folder = lru_cache(maxsize=2048)(os.path.isdir)

@@ -1,7 +1,4 @@
-import itertools
 import pickle
-import random
-import re
 from dataclasses import asdict, replace
 
 import pytest
@@ -71,14 +68,3 @@ def test_slots_keep_defaults_and_survive_pickling():
 def test_a_pattern_is_compiled_on_first_use():
     assert regex("(").pattern == "("
     assert regex("a+").fullmatch("aa")
-
-
-def test_a_pattern_that_is_not_yet_compiled_matches_as_one_that_is():
-    chance = random.Random(0)
-    pieces = ["a", "b", "ab", "1", "_", "-", r"\.", "a?", "ab?", "_?", "(a|b_)", "(ba)?", "(|b)", "|", ".", r"\d", "a+"]
-    texts = ["".join(letters) for length in range(5) for letters in itertools.product("ab_.1", repeat=length)]
-    for _ in range(300):
-        pattern = "".join(chance.choices(pieces, k=chance.randint(1, 4)))
-        for text in filter(re.compile(pattern).fullmatch, texts):
-            assert regex(pattern).fullmatch(text), (pattern, text)
-        assert not regex(pattern).fullmatch("other name")

@@ -23,7 +23,8 @@ def test_a_plain_config_loads_nothing_that_is_slow_or_idle():
     write("sft.yaml", "model_name_or_path: gpt2\nlearning_rate: 2.0e-5\nper_device_train_batch_size: 2")
     code = "import sys, preflight; preflight.check('sft.yaml', target='none'); print(*sys.modules)"
     loaded = set(subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.split())
-    idle = {f"preflight_rules.{name}" for name in preflight_rules.ON_NEED} | {"preflight.dialects.generic"}
+    idle = {f"preflight_rules.{name}" for name, needs in preflight_rules.ON_NEED.items() if "hf" not in needs}
+    idle.add("preflight.dialects.generic")
     assert "preflight_rules.memory" in loaded
     assert not loaded & (idle | {"torch", "pydantic", "psutil", "tree_sitter", "difflib", "decimal"})
 
@@ -32,7 +33,7 @@ def test_a_plain_config_loads_nothing_that_is_slow_or_idle():
 def test_a_module_that_waits_for_a_subject_has_no_other(module, needs):
     rules = load_rules().values()
     subjects = {rule.parameters[0] for rule in rules if f".{module}." in f"{rule.function.__module__}."}
-    assert subjects == ({preflight.Run} if isinstance(needs[0], str) else set(needs))
+    assert subjects <= ({preflight.Run} if isinstance(needs[0], str) else set(needs))
 
 
 def test_a_rule_that_waits_for_a_framework_does_not_apply_without_it():

@@ -8,7 +8,7 @@ import pytest
 from helpers import FIXTURES, write
 from pages import CHECKED, RULES, example_check, example_files
 from preflight import Fact
-from preflight.core.sheet import Sheet, Slot
+from preflight.core.sheet import Group, Sheet
 from preflight.engine.api import entries
 from preflight.engine.describing import CRASHED
 from preflight.engine.judge import judge
@@ -60,7 +60,12 @@ def test_the_fixtures(config, target):
 @pytest.mark.parametrize("name", CHECKED)
 def test_each_rules_examples(name, monkeypatch):
     """The page's own rule is tried without each fact that it reads, since no other can change what it finds."""
-    page, read, by_name, by_slot = RULES[name].page, set(), Sheet.__getitem__, Slot.__get__
+    page, read, by_name = RULES[name].page, set(), Sheet.__getitem__
+
+    def by_attribute(group, attribute):
+        read.add(f"{type(group).prefix}.{attribute}")
+        return object.__getattribute__(group, attribute)
+
     paths, options = example_check(page)
     for side in ("bad", "good"):
         for file, text in example_files(page, side).items():
@@ -69,7 +74,7 @@ def test_each_rules_examples(name, monkeypatch):
             own = replace(runs[0], settings=replace(runs[0].settings, select=frozenset([name])))
             with monkeypatch.context() as patch:
                 patch.setattr(Sheet, "__getitem__", lambda sheet, fact: read.add(fact) or by_name(sheet, fact))
-                patch.setattr(Slot, "__get__", lambda slot, *rest: read.add(slot.name) or by_slot(slot, *rest))
+                patch.setattr(Group, "__getattribute__", by_attribute)
                 before = errors(own)
             for fact in read.intersection(known(own)):
                 assert errors(without(own, fact, estimate=False)) <= before, (side, fact)
