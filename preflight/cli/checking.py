@@ -59,7 +59,7 @@ def check(
         say_for_program(report, output, Options(**given), verbose=verbose)
     elif diff:
         say_diff(report, changes)
-    elif report.findings or report.fixed or not given["hook"]:
+    elif report.findings or report.fixed or verbose or not given["hook"]:
         say_report(report, verbose=verbose, with_fixes=True)
     sys.exit(STOPPED if report.failed(strict=strict) or (diff and changes) else GO)
 

@@ -29,7 +29,9 @@ def say_report(
     before_summary: str = "",
     way_past: Callable[[Reported], str] = lambda _: "",
 ) -> None:
-    lines = [text.finding_text(finding, way_past(finding), with_fix=with_fixes) for finding in text.distinct(report)]
+    findings = text.distinct(report)
+    shown = [(finding, []) for finding in findings] if verbose else text.with_repeats(findings)
+    lines = [text.finding_text(each, way_past(each), with_fix=with_fixes, repeats=repeats) for each, repeats in shown]
     lines += [before_summary + "\n"] if before_summary else []
     lines += text.notices_text(report.notices, verbose=verbose)
     lines += text.not_checked_text(report) if verbose else []
@@ -53,7 +55,7 @@ def say_for_program(report: Report, form: str, options: Options, *, verbose: boo
         lines = concise_lines(report)
     if lines:
         say("\n".join(lines))
-    if report.findings or report.fixed or not options.hook:
+    if report.findings or report.fixed or verbose or not options.hook:
         rest = [
             *text.notices_text(report.notices, verbose=verbose),
             *(text.not_checked_text(report) if verbose else ()),

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import wraps
+from types import GenericAlias
 from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, TypeVar, cast
 
 from preflight.core.document import Document
@@ -100,6 +101,7 @@ class Fact(Generic[T_co]):
         return id(self)
 
     if not TYPE_CHECKING:  # hidden, so that mypy's truthy-bool reports `if fact:` too
+        __class_getitem__ = classmethod(GenericAlias)  # that of `Generic` is slow, and most modules call it
 
         def __bool__(self):
             raise TypeError("test a fact's .value or .known, not the fact")

@@ -1,10 +1,11 @@
 """`dataclass` and its helpers for the classes that every check loads. To mypy and to `dataclasses` they are standard.
 
-The standard decorator took a sixth of a cold check. This one compiles only `__init__`, when it is first called, and
+The standard decorator took a sixth of a cold check. This one compiles only `__init__`, once it is called often, and
 leaves `frozen` to mypy, since at run time that makes each instance dear.
 """
 
 from functools import partial
+from itertools import count
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ __all__ = ["KW_ONLY", "dataclass", "field", "replace"]
 
 _MISSING: Any = object()
 _KW_ONLY = object()
+_MOST_UNCOMPILED = 12  # instances; by then, compiling would have been cheaper
 
 
 class _Field:
@@ -35,14 +37,17 @@ def _dataclass(
         kept = {name: value for name, value in vars(cls).items() if name not in (*fields, "__dict__", "__weakref__")}
         cls = type(cls.__name__, cls.__bases__, kept | {"__slots__": tuple(fields)})
 
-    def first_use(self: Any, *arguments: Any, **keywords: Any) -> None:
-        cls.__init__ = _compiled_init(cls)
-        cls.__init__(self, *arguments, **keywords)
+    uses = count()
+
+    def first_uses(self: Any, *arguments: Any, **keywords: Any) -> None:
+        if not (next(uses) < _MOST_UNCOMPILED and _filled(self, cls, arguments, keywords)):
+            cls.__init__ = _compiled_init(cls)
+            cls.__init__(self, *arguments, **keywords)
 
     cls._fields, cls.__dataclass_fields__ = fields, _STANDARD_FIELDS
     cls._arguments = tuple(name for name, each in fields.items() if each.init)
     cls.__match_args__ = tuple(name for name in cls._arguments if not fields[name].kw_only)  # type: ignore[misc]
-    cls.__init__, cls.__repr__ = vars(cls).get("__init__", first_use), vars(cls).get("__repr__", _repr)
+    cls.__init__, cls.__repr__ = vars(cls).get("__init__", first_uses), vars(cls).get("__repr__", _repr)
     if eq:
         values = attrgetter("__class__", *(name for name, each in fields.items() if each.compare))
         cls.__eq__ = lambda self, other: values(self) == values(other) if type(other) is type(self) else NotImplemented
@@ -63,6 +68,21 @@ def _own_fields(cls: Any, kw_only: bool) -> dict[str, _Field]:
             fields[name] = _Field() if default is _MISSING else _Field(default=default)
         fields[name].kw_only = kw_only
     return fields
+
+
+def _filled(record: Any, cls: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
+    """False for a call that does not fit, so that the compiled `__init__` says why."""
+    given = dict(zip(cls.__match_args__, arguments, strict=False)) | keywords
+    if len(given) != len(arguments) + len(keywords) or given.keys() - cls._arguments:
+        return False
+    for name, each in cls._fields.items():
+        value = given.get(name, each.default)
+        if value is _MISSING and each.default_factory is _MISSING:
+            return False
+        setattr(record, name, each.default_factory() if value is _MISSING else value)
+    if hasattr(cls, "__post_init__"):
+        record.__post_init__()
+    return True
 
 
 def _compiled_init(cls: Any) -> Any:

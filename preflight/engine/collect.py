@@ -36,7 +36,7 @@ def collect(
 ) -> Iterator[T]:
     """Yields what `digest` makes of each file's entries. They are large, so they are let go at once."""
     options = workspace.options
-    items = candidates(paths)
+    items = candidates(paths, notices)
     # A .env named beside other files is their environment.
     beside = [] if options.hook else [item for item in items if item.named and format_of(item.path) == "env"]
     others = [item for item in items if item not in beside] if beside else items

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -47,7 +47,7 @@ class Candidate:
         )
 
 
-def candidates(paths: Iterable[str]) -> list[Candidate]:
+def candidates(paths: Iterable[str], notices: list[str]) -> list[Candidate]:
     found: dict[str, Candidate] = {}
     for path in paths:
         if not os.path.lexists(path) and draft_of(path) is None:
@@ -55,39 +55,60 @@ def candidates(paths: Iterable[str]) -> list[Candidate]:
         if os.path.isdir(path):
             if is_checkpoint(path):  # it may be a project's folder as well
                 found[os.path.abspath(path)] = Candidate(path, named=True)
-            for file in _walk(path):
+            for file in _walk(path, notices):
                 found.setdefault(os.path.abspath(file), Candidate(file, named=False))
         else:
             found[os.path.abspath(path)] = Candidate(path, named=True)
     return list(found.values())
 
 
-def _walk(top: str) -> Iterator[str]:
+def _walk(top: str, notices: list[str]) -> Iterator[str]:
     """A folder that is named is walked even if git ignores it."""
+
+    def note_unlisted(error: OSError) -> None:
+        notices.append(f"{error.filename} was not checked: {(error.strerror or 'it cannot be listed').lower()}")
+
+    def is_ignored(path: Path, ending: str, ignores: Ignores) -> bool:
+        """As in git, a pattern has no hold on a file that was added in spite of it."""
+        if not _matches(path, ending, ignores):
+            return False
+        root = root_of(path.parent)
+        return root is None or path.relative_to(root).as_posix() not in tracked_in(root)
+
+    root_of, tracked_in = cache(_work_tree), cache(_tracked)
     inherited = {top: _ignores_above(Path(os.path.abspath(top)))}
-    for folder, subfolders, files in os.walk(top):
+    for folder, subfolders, files in os.walk(top, onerror=note_unlisted):
         ignores, here = inherited.pop(folder), Path(os.path.abspath(folder))
         if folder != top and any(_NOT_SOURCE.fullmatch(name) for name in (*files, *subfolders)):
             subfolders.clear()
             continue
         ignores += _ignore_file(here, ".gitignore") if ".gitignore" in files else ()
         kept = (name for name in sorted(subfolders) if not _SKIPPED_FOLDERS.fullmatch(name))
-        subfolders[:] = [name for name in kept if not _is_ignored(here / name, "/", ignores)]
+        subfolders[:] = [name for name in kept if not (ignores and is_ignored(here / name, "/", ignores))]
         inherited |= {os.path.join(folder, name): ignores for name in subfolders}
         for name in sorted(files):
             is_ours = format_of(name) or is_script_name(name) or name.endswith(".py") or "." not in name
-            if is_ours and not (ignores and _is_ignored(here / name, "", ignores)):
+            if is_ours and not (ignores and is_ignored(here / name, "", ignores)):
                 yield os.path.normpath(os.path.join(folder, name))
 
 
+def _work_tree(folder: Path) -> Path | None:
+    return next((each for each in (folder, *folder.parents) if os.path.lexists(each / ".git")), None)
+
+
+def _tracked(root: Path) -> set[str]:
+    from preflight.engine.git_index import tracked_paths
+
+    return tracked_paths(root)
+
+
 def _ignores_above(top: Path) -> Ignores:
-    root = next((folder for folder in (top, *top.parents) if os.path.lexists(folder / ".git")), None)
-    if root is None:
+    if (root := _work_tree(top)) is None:
         return ()
     ignores = _ignore_file(root, ".git/info/exclude")
     for folder in reversed(top.parents):
         ignores += _ignore_file(folder, ".gitignore") if folder.is_relative_to(root) else ()
-    return () if top != root and _is_ignored(top, "/", ignores) else ignores
+    return () if top != root and _matches(top, "/", ignores) else ignores
 
 
 def _ignore_file(folder: Path, name: str) -> Ignores:
@@ -107,7 +128,7 @@ def _ignore_file(folder: Path, name: str) -> Ignores:
     return ((folder, GitIgnoreSpec.from_lines(valid)),)
 
 
-def _is_ignored(path: Path, ending: str, ignores: Ignores) -> bool:
+def _matches(path: Path, ending: str, ignores: Ignores) -> bool:
     """The nearest file that has a say decides."""
     for folder, spec in reversed(ignores):
         if (verdict := spec.check_file(path.relative_to(folder).as_posix() + ending).include) is not None:

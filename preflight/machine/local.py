@@ -1,7 +1,6 @@
 """This host."""
 
 import os
-import shutil
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
@@ -36,7 +35,7 @@ def describe_linux(machine: Machine, root: Path, environ: Mapping[str, str]) -> 
     if ram := linux.usable_ram(root, environ):
         _record(machine, memory=ram.total, memory_used=ram.total - ram.available)
     with suppress(OSError):
-        _record(machine, shm=shutil.disk_usage(root / "dev/shm").total)
+        _record(machine, shm=mounts.disk_space(root / "dev/shm")[0])
     with suppress(OSError):
         table = (root / "proc/self/mountinfo").read_text(errors="replace")
         _record(machine, mounts=mounts.measure(mounts.parse_mountinfo(table)))

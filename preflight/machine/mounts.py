@@ -2,7 +2,7 @@
 
 import os
 import re
-import shutil
+import sys
 from contextlib import suppress
 
 from preflight.core.lazy import regex
@@ -13,7 +13,7 @@ from preflight.machine.deadline import call_within
 _PATIENCE_SECONDS = 1.0
 _KERNEL_TREES = regex(r"/(proc|sys|dev(?!/shm))(/|$)")
 _NO_DATA = frozenset({"autofs", "nsfs", "rpc_pipefs", "devfs", "squashfs"})
-_REMOTE = regex(r"nfs.*|cifs|smb.*|ceph|glusterfs|lustre|gpfs|beegfs|panfs|9p|fuse\..*")
+_REMOTE = ("nfs", "cifs", "smb", "ceph", "glusterfs", "lustre", "gpfs", "beegfs", "panfs", "9p", "fuse.")
 
 
 def parse_mountinfo(text: str) -> list[Mount]:
@@ -27,6 +27,17 @@ def parse_mountinfo(text: str) -> list[Mount]:
     return mounts
 
 
+def disk_space(path: str | os.PathLike[str]) -> tuple[int, int]:
+    """The bytes in all, and those that are free to a user."""
+    if sys.platform == "win32":
+        import shutil  # it loads three compression libraries
+
+        total, _, free = shutil.disk_usage(path)
+        return total, free
+    space = os.statvfs(path)
+    return space.f_blocks * space.f_frsize, space.f_bavail * space.f_frsize
+
+
 def measure(mounts: list[Mount]) -> tuple[Mount, ...]:
     """The mounts that can hold a run's files, with their free space where it can be had in time."""
     on_top = {mount.path: mount for mount in mounts}.values()
@@ -36,12 +47,12 @@ def measure(mounts: list[Mount]) -> tuple[Mount, ...]:
 
     def ask_all() -> None:
         # Remote ones last, so that a dead server costs only their own figures.
-        for mount in sorted(kept, key=lambda mount: bool(_REMOTE.fullmatch(mount.type or ""))):
+        for mount in sorted(kept, key=lambda mount: (mount.type or "").startswith(_REMOTE)):
             with suppress(OSError):
                 if os.path.isfile(mount.path):
                     single_files.add(mount.path)
                 else:
-                    free[mount.path] = shutil.disk_usage(mount.path).free
+                    free[mount.path] = disk_space(mount.path)[1]
 
     with suppress(TimeoutError):
         call_within(_PATIENCE_SECONDS, ask_all)

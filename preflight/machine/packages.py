@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-import shutil
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -24,7 +23,7 @@ _METADATA = regex(r"([\w.]+)-(\d[^-]*)(?:-py.*)?\.(?:dist|egg)-info")
 
 def named_python(name: str, environ: Mapping[str, str]) -> str:
     """What `--python` names: an interpreter, or an environment's folder."""
-    found = _python_in(name) if os.path.isdir(name) else shutil.which(name, path=environ.get("PATH"))
+    found = _python_in(name) if os.path.isdir(name) else _which(name, environ.get("PATH"))
     if found is None:
         raise PreflightError(f"--python {name}: there is no such interpreter")
     return os.path.abspath(found)
@@ -37,14 +36,12 @@ def default_python(environ: Mapping[str, str]) -> str | None:
     if (active := environ.get("VIRTUAL_ENV")) and active != ours and (found := _python_in(active)):
         return found
     folders = [folder for folder in environ.get("PATH", "").split(os.pathsep) if os.path.dirname(folder) != ours]
-    return next(
-        filter(None, (shutil.which(name, path=os.pathsep.join(folders)) for name in ("python", "python3"))), None
-    )
+    return next(filter(None, (_which(name, os.pathsep.join(folders)) for name in ("python", "python3"))), None)
 
 
 def python_of(program: str, environ: Mapping[str, str]) -> str | None:
     """The program itself, or the interpreter on its first line, as with `torchrun`."""
-    path = shutil.which(program, path=environ.get("PATH"))
+    path = _which(program, environ.get("PATH"))
     if path is None:
         return None
     if PYTHON.fullmatch(os.path.basename(path)):
@@ -56,7 +53,7 @@ def python_of(program: str, environ: Mapping[str, str]) -> str | None:
     except (OSError, ValueError):
         return None
     named = next((word for word in interpreters if PYTHON.fullmatch(os.path.basename(word))), None)
-    return named and shutil.which(named, path=environ.get("PATH"))
+    return named and _which(named, environ.get("PATH"))
 
 
 def read_packages(python: str, environ: Mapping[str, str], meanwhile: Callable[[], object] = tuple) -> Packages:
@@ -106,8 +103,18 @@ def _import_path(python: str, environ: Mapping[str, str], meanwhile: Callable[[]
     return [line.removeprefix(_MARK) for line in lines if line.startswith(_MARK)]
 
 
+def _which(name: str, path: str | None) -> str | None:
+    """`shutil` is slow to import, and a bare name on a POSIX path is simple."""
+    if os.name != "posix" or "/" in name or not path:
+        import shutil
+
+        return shutil.which(name, path=path)
+    places = (os.path.join(folder, name) for folder in path.split(os.pathsep))
+    return next((place for place in places if os.path.isfile(place) and os.access(place, os.X_OK)), None)
+
+
 def _python_in(prefix: str) -> str | None:
-    return shutil.which("python", path=os.pathsep.join(os.path.join(prefix, part) for part in ("bin", "Scripts", "")))
+    return _which("python", os.pathsep.join(os.path.join(prefix, part) for part in ("bin", "Scripts", "")))
 
 
 def _versions_in(folder: Path) -> dict[str, str]:

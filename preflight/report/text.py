@@ -1,6 +1,6 @@
 """Findings and the summary, for people."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from click import style
@@ -11,11 +11,13 @@ from preflight.core.units import plural
 from preflight.engine.result import READABLE_CONFIG, Report, Reported
 from preflight.report.excerpt import excerpt
 from preflight.report.safe_text import printable
+from preflight.sources.load import is_script_name
 
 COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 _WIDTH = 110
 _FIX_FLAGS = {"safe": "--fix", "unsafe": "--fix --unsafe-fixes"}
 _SHOWN_NOTICES = 5
+_MOST_REPEATED = 3  # files, for each of which the same finding is shown in full
 
 
 def distinct(report: Report) -> list[Reported]:
@@ -29,7 +31,25 @@ def remarks(finding: Reported) -> list[tuple[str, str]]:
     return [(label, text) for label, text in notes if text]
 
 
-def finding_text(finding: Reported, way_past: str = "", *, with_fix: bool = False) -> str:
+def with_repeats(findings: Sequence[Reported]) -> list[tuple[Reported, list[Reported]]]:
+    """The findings to show in full, each with those that say the same of other files. An error is always shown."""
+    alike: dict[object, list[Reported]] = defaultdict(list)
+    for finding in findings:
+        said = (finding.rule, finding.severity, finding.message, finding.help)
+        alike[id(finding) if finding.severity == "error" else said].append(finding)
+    many = [group for group in alike.values() if len({finding.entry for finding in group}) > _MOST_REPEATED]
+    repeats = {id(first): rest for first, *rest in many}
+    folded = {id(finding) for rest in repeats.values() for finding in rest}
+    return [(finding, repeats.get(id(finding), [])) for finding in findings if id(finding) not in folded]
+
+
+def _place(finding: Reported) -> str:
+    return printable(f"{finding.span.source.name}:{finding.line}" if finding.span and finding.file else finding.entry)
+
+
+def finding_text(
+    finding: Reported, way_past: str = "", *, with_fix: bool = False, repeats: Sequence[Reported] = ()
+) -> str:
     import textwrap
 
     colour = COLOURS[finding.severity]
@@ -45,6 +65,9 @@ def finding_text(finding: Reported, way_past: str = "", *, with_fix: bool = Fals
             lead = f"{' ' * gutter} = {label}: "
             wrapped = textwrap.wrap(printable(text), _WIDTH - len(lead), break_long_words=False, break_on_hyphens=False)
             lines.append(style(lead, bold=True) + f"\n{' ' * len(lead)}".join(wrapped))
+    if repeats:
+        lead = f"{' ' * gutter} = the same at: "
+        lines.append(style(lead, bold=True) + f"\n{' ' * len(lead)}".join(map(_place, repeats)))
     return "\n".join(lines) + "\n"
 
 
@@ -96,4 +119,6 @@ def summary(report: Report) -> str:
         wants = [needs for needs, _ in Counter(item.needs for item in lacks).most_common()]
         named = [f"{needs} (--target)" if needs == "machine.gpus" else needs for needs in wants[:4]]
         line += f" for want of {', '.join(named)}" + (f" and {len(wants) - 4} more" if len(wants) > 4 else "")
+    if not (report.runs or report.unparsed) and any(map(is_script_name, report.entries)):
+        line += ". No training run was read"
     return line + "." + (f" {plural(len(unread), 'file')} had a config that could not be read." if unread else "")

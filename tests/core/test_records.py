@@ -68,3 +68,20 @@ def test_slots_keep_defaults_and_survive_pickling():
 def test_a_pattern_is_compiled_on_first_use():
     assert regex("(").pattern == "("
     assert regex("a+").fullmatch("aa")
+
+
+def test_early_instances_are_made_and_refused_as_later_ones_are():
+    for made_before in (0, 50):
+        for arguments, keywords in [((), {}), ((1, [], 3), {}), ((1,), {"a": 1}), ((1,), {"d": 1}), ((1,), {"e": 1})]:
+
+            @dataclass
+            class Record:
+                a: int
+                b: list = field(default_factory=list)
+                d: int = field(default=4, init=False)
+
+            made = [Record(1) for _ in range(made_before + 2)]
+            assert [vars(each) for each in made[-2:]] == [{"a": 1, "b": [], "d": 4}] * 2
+            assert made[-1].b is not made[-2].b
+            with pytest.raises(TypeError, match="argument"):
+                Record(*arguments, **keywords)

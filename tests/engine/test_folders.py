@@ -2,7 +2,10 @@
 
 import gc
 import json
+import os
+import subprocess
 import weakref
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -59,6 +62,52 @@ def test_gitignore(top, expected):
     for name in ("a", "mine", "b.tmp", "out/c", "sub/a", "sub/d.tmp", "sub/keep.tmp"):
         write(f"{name}.yaml", CONFIG)
     assert entries(top) == expected
+
+
+@pytest.mark.parametrize(
+    ("init", "version", "top"),
+    [((), 2, "."), ((), 3, "."), ((), 4, "."), (("--object-format=sha256",), 2, "."), ((), 2, "linked")],
+)
+def test_a_tracked_file_is_checked_though_a_pattern_ignores_it(init, version, top):
+    def git(*words):
+        subprocess.run(
+            ["git", "-c", "user.name=t", "-c", "user.email=t@example.invalid", *words], check=True, capture_output=True
+        )
+
+    tracked = ["a.tmp.yaml", f"recipes/deep/{'long' * 40}.yaml", "recipes/deep/é.yaml"]
+    write(".gitignore", "recipes/\n*.tmp.yaml\nout/")
+    for name in (*tracked, "b.tmp.yaml", "recipes/deep/mine.yaml", "out/c.yaml", "a.txt"):
+        write(name, CONFIG)
+    git("init", *init)
+    git("add", "--force", ".gitignore", *tracked)
+    git("commit", "--no-gpg-sign", "--no-verify", "-m", "Add")
+    git("add", "--intent-to-add" if version == 3 else "--verbose", "a.txt")
+    git("update-index", f"--index-version={version}")
+    if top != ".":
+        git("worktree", "add", top)
+    assert entries(top) == [os.path.normpath(f"{top}/{name}") for name in tracked]
+
+
+@pytest.mark.parametrize("index", [b"", b"DIRC\0\0\0\4\xff\xff\xff\xff" + b"\xff" * 5000, b"DIRC\0\0\0\2\0\0\0\1"])
+def test_a_damaged_index_tracks_nothing(index):
+    write(".gitignore", "b.yaml")
+    write("a.yaml", CONFIG)
+    write("b.yaml", CONFIG)
+    Path(".git").mkdir()
+    Path(".git/index").write_bytes(index)
+    assert entries(".") == ["a.yaml"]
+
+
+def test_a_folder_that_cannot_be_listed_is_named(monkeypatch):
+    def scandir(path, usual=os.scandir):
+        if path.endswith("locked"):
+            raise PermissionError(13, "Permission denied", path)
+        return usual(path)
+
+    write("all/a.yaml", CONFIG)
+    write("all/locked/b.yaml", CONFIG)
+    monkeypatch.setattr(os, "scandir", scandir)
+    assert check("all", target="none").notices == ["all/locked was not checked: permission denied"]
 
 
 def test_a_folder_with_no_training_says_so():

@@ -26,7 +26,8 @@ def test_a_plain_config_loads_nothing_that_is_slow_or_idle():
     idle = {f"preflight_rules.{name}" for name, needs in preflight_rules.ON_NEED.items() if "hf" not in needs}
     idle.add("preflight.dialects.generic")
     assert "preflight_rules.memory" in loaded
-    assert not loaded & (idle | {"torch", "pydantic", "psutil", "tree_sitter", "difflib", "decimal"})
+    slow = {"torch", "pydantic", "psutil", "tree_sitter", "difflib", "decimal", "dataclasses"}
+    assert not loaded & (idle | slow)
 
 
 @pytest.mark.parametrize(("module", "needs"), preflight_rules.ON_NEED.items())

@@ -1,5 +1,6 @@
 """Linux and macOS, from sample /proc trees and system output."""
 
+import shutil
 import time
 from pathlib import Path
 
@@ -80,8 +81,8 @@ def test_mounts():
 
 
 def test_a_dead_file_server_costs_only_its_own_figure(monkeypatch):
-    usage = mounts.shutil.disk_usage
-    monkeypatch.setattr(mounts.shutil, "disk_usage", lambda path: time.sleep(60) if path == "/nfs" else usage(path))
+    usage = mounts.disk_space
+    monkeypatch.setattr(mounts, "disk_space", lambda path: time.sleep(60) if path == "/nfs" else usage(path))
     dead, root = mounts.measure([Mount("/nfs", "nfs"), Mount("/", "ext4")])
     assert dead.free is None
     assert root.free > 0
@@ -152,3 +153,9 @@ def test_other_trainers(commands, count):
     others = [apple.Process(10 + n, 9 + n, tuple(command.split())) for n, command in enumerate(commands)]
     ours = [apple.Process(1, 0, ("python", "train_all.py")), apple.Process(2, 1, ("python", "train.py"))]
     assert apple.count_trainers(ours + others, own_pid=2) == count
+
+
+def test_the_size_of_a_disk_is_the_standard_librarys():
+    total, free = mounts.disk_space(".")
+    assert total == shutil.disk_usage(".").total
+    assert free == pytest.approx(shutil.disk_usage(".").free, abs=2**30)

@@ -96,3 +96,33 @@ def test_an_estimate_far_above_the_card_says_so_though_it_is_not_certain():
 def test_the_summary_of_a_tracked_run_is_no_config():
     summary = write("summary.json", '{"_step": 10, "_runtime": 3.5, "learning_rate": 0.001, "epochs": 2}')
     assert cli("check", summary).exit_code == 2
+
+
+def test_what_many_files_repeat_is_shown_once_with_their_places():
+    for number in range(5):
+        write(f"{number}.yaml", "lr: 0.1\nbatch_size: 8\nepochs: 1\nwarmup_steps: 010\n")
+    output = cli("check", "--target", "none", "--select", "yaml-number-misread", ".").output
+    assert output.count("warning[yaml-number-misread]") == 1
+    assert all(f"{number}.yaml:4" in output for number in range(5))
+    assert "5 warnings in 5 files" in output
+    assert cli("check", "--target", "none", "-v", ".").output.count("warning[yaml-number-misread]") == 5
+    assert cli("check", "--target", "none", "0.yaml", "1.yaml").output.count("warning[yaml-number-misread]") == 2
+
+
+def test_each_error_is_shown_in_full():
+    for number in range(5):
+        write(f"{number}.env", "PYTORCH_MPS_HIGH_WATERMARK_RATIO=0.5\n")
+    assert cli("check", "--target", "M4 Max 64GB", ".").output.count("error[mps-watermark-pair]") == 5
+
+
+def test_the_summary_says_when_a_script_starts_no_run():
+    write("idle.sh", "export A=1\n")
+    write("busy.sh", "python train.py --lr 0.1 --batch_size 8 --epochs 1\n")
+    assert cli("check", "--target", "none", "idle.sh").output.endswith("No training run was read.\n")
+    assert "No training run" not in cli("check", "--target", "none", "busy.sh").output
+
+
+def test_the_hook_says_what_it_did_when_asked():
+    write("idle.sh", "export A=1\n")
+    assert cli("check", "--hook", "idle.sh").output == ""
+    assert "no training command was found" in cli("check", "--hook", "-v", "idle.sh").output
