@@ -7,6 +7,7 @@ from preflight import Fact, Finding, Findings
 from preflight.core.keys import Keys
 from preflight.core.machine import release
 from preflight.core.records import dataclass
+from preflight_rules.trainer_keys import glance
 
 ABOVE_ONE = r"[2-9]|[1-9]\d+"
 _OFF = r"false|none|no|0|0\.0|\[\]|\{\}|"
@@ -52,10 +53,12 @@ def conflicts(keys: Keys, table: Iterable[Conflict], installed: tuple[int, ...] 
         facts = []
         for setting in conflict.settings:
             fact = setting.read(keys)
-            if not fact.known or not re.fullmatch(setting.pattern, fact.value, re.DOTALL):
+            if not fact.known or not re.fullmatch(setting.pattern, glance(fact, ""), re.DOTALL):
                 break
             facts.append(fact)
         else:
+            for fact in facts:  # a finding rests on what was assumed for this conflict, and not for the others
+                fact.get("")
             bounds = (("from", conflict.since), ("before", conflict.before)) if installed is None else ()
             when = "".join(f", {word} release {bound}" for word, bound in bounds if bound)
             yield Finding(conflict.message + when, at=facts, help=conflict.help, severity="warning" if when else None)

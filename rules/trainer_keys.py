@@ -18,7 +18,13 @@ MICRO_BATCH = "per_device_train_batch_size micro_batch_size"
 
 @shared_by_rules
 def find_trainer(run: Run) -> Keys | None:
-    """None where no Trainer runs. A script's own config may keep the arguments in one of its sections."""
+    """None where no Trainer runs. Where one is only assumed to, the rule that asks gives at most a warning."""
+    keys = _arguments(run)
+    return keys if keys is not None and run.config.trainer.get(True) else None
+
+
+def _arguments(run: Run) -> Keys | None:
+    """A script's own config may keep them in one of its sections."""
     keys = run.configs.get(run.dialect)
     if keys is None or "no_trainer" in run.job.program.get(""):
         return None
@@ -35,6 +41,14 @@ def find_trainer(run: Run) -> Keys | None:
 def trainer(run: Run) -> Keys:
     """Without a Trainer, the rule does not apply."""
     if (keys := find_trainer(run)) is None:
+        raise NotApplicableError
+    return keys
+
+
+def on_the_trainer(run: Run, *dialects: str) -> Keys:
+    """As `run.keys`, by default for the frameworks on the Trainer, but not for a script that only borrows its names."""
+    keys = run.keys(*(dialects or ON_THE_TRAINER))
+    if not run.config.trainer.get(True):
         raise NotApplicableError
     return keys
 

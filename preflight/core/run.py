@@ -200,6 +200,8 @@ class Saving(Group):
 class Config(Group):
     prefix = "config"
     loader = Slot(one_of("pyyaml", "pyyaml-typed", "omegaconf", "jsonargparse"), "the library that reads the YAML")
+    trainer = Slot(flag, "whether transformers' Trainer gets the settings that bear its names")
+    trl = Slot(flag, "whether that Trainer is one of TRL's")
 
 
 class Allocation(Group):

@@ -76,11 +76,11 @@ def accelerate_repeats_deepspeed_file(run: Run) -> Findings:
     Sources:
     - accelerate, `utils/dataclasses.py`: `_deepspeed_config_checks`.
     """
-    keys, arguments = run.keys("accelerate"), find_trainer(run)
+    keys = run.keys("accelerate")
     if keys.get("distributed_type", lowered).get("") != "deepspeed":
         return
     file = keys.get("deepspeed_config_file deepspeed_config.deepspeed_config_file", values.text)
-    if not file.known and arguments is not None and run.dialect != "axolotl":
+    if not file.known and run.dialect != "axolotl" and (arguments := find_trainer(run)) is not None:
         file = arguments.get("deepspeed", values.text)
     if not file.known:
         return

@@ -5,10 +5,12 @@ import re
 
 from preflight import Fact, Finding, Findings, Machine, Run, rule
 from preflight.core import values
+from preflight.core.fact import UnknownFactError
 from preflight.core.keys import Keys
 from preflight_rules.trainer_keys import MICRO_BATCH, evaluates, find_trainer, glance, trainer
 
 _ASSERTS = ("prime", "torchtitan")
+_OF_TRL = ("max_completion_length", "use_vllm", "generation_batch_size", "steps_per_generation", "reward_weights")
 
 
 def _ranks(run: Run) -> int:
@@ -106,7 +108,8 @@ def deepspeed_batch_product(run: Run) -> Findings:
     if not total.known:
         return
     factors = [keys.get(key, values.count) for key in ("train_micro_batch_size_per_gpu", "gradient_accumulation_steps")]
-    if (arguments := find_trainer(run)) is not None:  # it fills in `auto`, and compares the total with its own
+    # The Trainer fills in `auto`, and compares the total with its own.
+    if not all(factor.known for factor in factors) and (arguments := find_trainer(run)) is not None:
         own = (arguments.get(MICRO_BATCH, values.count), arguments.get("gradient_accumulation_steps", values.count, 1))
         factors = [theirs if theirs.known else ours for theirs, ours in zip(factors, own, strict=True)]
     micro, passes = factors
@@ -133,12 +136,23 @@ def _generations(run: Run, keys: Keys) -> Fact[int]:
     return generations
 
 
+def _is_trl(run: Run, keys: Keys) -> bool:
+    """Other trainers have a `num_generations` too, beside a batch that counts prompts."""
+    by_code = run.config.trl
+    if by_code.known:
+        return by_code.value
+    if run.dialect != "generic" or keys.document.has(*_OF_TRL):
+        return True
+    raise UnknownFactError(by_code.name)
+
+
 @rule("error")
 def generations_do_not_divide_batch(run: Run, machine: Machine) -> Findings:
     """GRPO compares the completions of one prompt, so a batch must hold whole groups of them, of two or more each.
 
     The batch is the rows of a device, times the processes, times the accumulation. trl before 0.17 leaves the
-    accumulation out, and so does every release for the batch of an evaluation.
+    accumulation out, and so does every release for the batch of an evaluation. Other trainers count prompts, so the
+    rule asks for a sign of TRL where the keys are in a section of a script's own config.
 
     Example, bad (-) and good (+):
 
@@ -157,7 +171,7 @@ def generations_do_not_divide_batch(run: Run, machine: Machine) -> Findings:
     """
     keys = trainer(run)
     group, prefix = _generations(run, keys), "trl." if run.dialect == "axolotl" else ""
-    if not group.known:
+    if not group.known or not _is_trl(run, keys):
         return
     if group.value < 2:
         if not keys.document.has("rlhf_type", "teacher_model", "teacher_model_name_or_path"):  # distillation takes one

@@ -46,7 +46,7 @@ def checkpoint_settings_refused(run: Run) -> Findings:
     """
     saving = run.checkpoint
     yield from _lightning(run)
-    if run.dialect in ON_THE_TRAINER and saving.weights_only.get(False):
+    if run.dialect in ON_THE_TRAINER and saving.weights_only.get(False) and run.config.trainer.get(True):
         yield from _only_model(run)
     if run.dialect == "axolotl":
         yield from _axolotl(run)

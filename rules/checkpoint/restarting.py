@@ -143,7 +143,7 @@ def resume_needs_newer_torch(run: Run, machine: Machine) -> Findings:
     source, packages = run.checkpoint.source, machine.packages
     resumed = [each for each in run.checkpoints if each.use == "resumed"]
     is_asked = source.get(None) not in (None, NEWEST) or (run.checkpoint.resume.firm and run.checkpoint.resume.value)
-    if run.dialect not in ON_THE_TRAINER or not (resumed or is_asked):
+    if run.dialect not in ON_THE_TRAINER or not (resumed or is_asked) or not run.config.trainer.get(True):
         return
     if (packages.release("transformers") or ()) >= (4, 52) and (packages.release("torch") or (2, 6)) < (2, 6):
         torch = packages.get("torch")

@@ -105,6 +105,8 @@ def checkpoint_not_resumable(checkpoint: Checkpoint, run: Run) -> Findings:
 def _trainer_lacks(checkpoint: Checkpoint, run: Run) -> str:
     if "no_trainer" in run.job.program.get("") or run.keys(*ON_THE_TRAINER).document.has("checkpointing_steps"):
         return ""  # a loop of the script's own, with accelerate's layout
+    if not run.config.trainer.get(True):
+        return ""
     if checkpoint.newest_inside:
         return "is a folder of checkpoints, not one of them"
     if checkpoint.layout == "weights":
@@ -205,9 +207,10 @@ def resume_changes_world_size(checkpoint: Checkpoint, run: Run) -> Findings:
     is_whole = run.dialect in ON_THE_TRAINER and parallel.model_split.origin == "assumed"
     is_whole &= not settings.document.has("tensor_parallel")
     if parallel.gpus.value != checkpoint.zero_ranks and (is_whole or parallel.model_split.value == 1):
+        by_trainer = run.dialect in ON_THE_TRAINER and run.config.trainer.get(True)
         yield Finding(
             f"{checkpoint.path} was saved by {plural(checkpoint.zero_ranks, 'rank')}, and the run has {parallel.gpus}",
             at=[parallel.gpus, parallel.processes, parallel.nodes, *checkpoint.at],
             help=f"run on {plural(checkpoint.zero_ranks, 'GPU')}, or convert it with DeepSpeed's ds_to_universal.py",
-            severity=None if run.dialect in ON_THE_TRAINER else "warning",  # others may leave the optimizer's state out
+            severity=None if by_trainer else "warning",  # others may leave the optimizer's state out
         )

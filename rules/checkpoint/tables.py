@@ -7,6 +7,7 @@ from preflight.core.fact import shared_by_rules
 from preflight.core.keys import Keys, NotApplicableError
 from preflight.core.records import replace
 from preflight.core.run import Run
+from preflight_rules.trainer_keys import on_the_trainer
 
 
 def tables_with(run: Run, *names: str) -> Iterator[Keys]:
@@ -33,11 +34,12 @@ def _tables(document: Document) -> tuple[list[Node], set[str]]:
 def trainer_arguments(run: Run, *names: str) -> Keys:
     """Where the Trainer gets these keys as they are written. Axolotl works its own out."""
     if run.dialect in ("hf", "llamafactory"):
-        keys = run.keys(run.dialect)
+        keys = on_the_trainer(run)
         if keys.document.has("train_type", "tuner_type", "sft_type") or "swift" in run.job.program.get(""):
             return replace(keys, unseen="ms-swift has defaults of its own")
         return keys
     if run.dialect == "generic" and (table := next(tables_with(run, *names), None)) is not None:
+        on_the_trainer(run, "generic")
         return replace(table, unseen="the Trainer's default, which the script may change")
     raise NotApplicableError
 

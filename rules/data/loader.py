@@ -128,11 +128,12 @@ def loader_option_needs_workers(run: Run) -> Findings:
     asked = [option for option in (data.persistent, data.prefetch) if option.span and option.known and option.value]
     if not asked or run.dialect == "torchtitan" or workers.value:  # torchtitan drops them
         return
+    passes_both_on = run.dialect in ON_THE_TRAINER and run.config.trainer.get(True)
     for option in asked:
         yield Finding(
             f"{option.spelling} needs loader workers, and {workers.spelling} is 0",
             at=[option, workers],
             help=f"{workers.set_to(2)}, or remove {option.spelling}",
             fix=Fix(SetValue(option, False), safe=True) if option is data.persistent else None,
-            severity=None if run.dialect in ON_THE_TRAINER else "warning",  # it passes both on as they are written
+            severity=None if passes_both_on else "warning",
         )

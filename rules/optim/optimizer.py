@@ -5,7 +5,7 @@ from preflight.core import values
 from preflight.core.fix import Fix, SetValue
 from preflight.core.run import ON_THE_TRAINER
 from preflight_rules.optim.rate import ADAM_LIKE
-from preflight_rules.trainer_keys import glance, is_stated, lowered
+from preflight_rules.trainer_keys import glance, is_stated, lowered, on_the_trainer
 
 
 @rule("error")
@@ -111,7 +111,8 @@ def optimizer_in_backward_conflict(run: Run) -> Findings:
     - torchtune, `recipes/full_finetune_single_device.py`; https://github.com/meta-pytorch/torchtune/issues/1939
     - transformers, `trainer_optimizer.py`; LLaMA-Factory, `train/trainer_utils.py`.
     """
-    keys, fused, accumulation = run.keys("torchtune", *ON_THE_TRAINER), run.optim.in_backward, run.batch.accumulation
+    keys = on_the_trainer(run, "torchtune", *ON_THE_TRAINER)
+    fused, accumulation = run.optim.in_backward, run.batch.accumulation
     if not fused.get(False) or "lomo" in keys.get("optim optimizer", lowered).get(""):
         return
     if run.dialect == "torchtune" and run.lora.rank.get(0) not in (0, None):  # its LoRA recipes do not read the key

@@ -10,7 +10,7 @@ from preflight.core.run import ON_THE_TRAINER
 from preflight_rules.model.loading import is_stock_program
 from preflight_rules.parallel.sharding import is_distributed, is_given
 from preflight_rules.software import is_before
-from preflight_rules.trainer_keys import glance, is_grpo
+from preflight_rules.trainer_keys import glance, is_grpo, on_the_trainer
 
 _OWN_WAYS = ("use_unsloth", "use_unsloth_gc", "ddp_static_graph", "activation_offloading")
 _TRL_SCRIPTS = regex(r"(.*/)?(trl|examples)/scripts/(sft|dpo|grpo|kto)\.py")
@@ -67,7 +67,7 @@ def checkpointing_twice_under_fsdp(run: Run, machine: Machine) -> Findings:
     """
     if not run.parallel.fsdp.get(False):
         return
-    keys = run.keys("hf")
+    keys = on_the_trainer(run, "hf")
     spellings = "fsdp_config.activation_checkpointing fsdp_config.fsdp_activation_checkpointing"
     inner = keys.get(spellings, values.flag)
     if not inner.known and "accelerate" in run.configs:
@@ -106,7 +106,7 @@ def reentrant_checkpointing_with_ddp(run: Run, machine: Machine) -> Findings:
     - https://github.com/pytorch/pytorch/issues/24005 and https://github.com/huggingface/peft/issues/313
     - transformers, `trainer.py`: the default of `find_unused_parameters`; TRL 0.27, `trainer/sft_config.py`.
     """
-    keys, parallel, checkpointing = run.keys(*ON_THE_TRAINER), run.parallel, run.memory.checkpointing
+    keys, parallel, checkpointing = on_the_trainer(run), run.parallel, run.memory.checkpointing
     if not (checkpointing.firm and checkpointing.value and is_distributed(run)):
         return
     if parallel.zero_stage.known or parallel.fsdp.get(False) or not parallel.sharding.known:

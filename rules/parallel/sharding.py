@@ -2,8 +2,8 @@
 
 from preflight import Finding, Findings, Machine, Run, rule
 from preflight.core import values
-from preflight.core.run import ON_THE_TRAINER
 from preflight_rules.model.loading import is_stock_program, loader_keys
+from preflight_rules.trainer_keys import on_the_trainer
 
 _SPREADING_MAPS = ("auto", "balanced", "balanced_low_0", "sequential")
 _NOT_WITH_ZERO_3 = {
@@ -43,7 +43,7 @@ def deepspeed_with_fsdp(run: Run) -> Findings:
     Sources:
     - transformers, `trainer.py`; Axolotl, `utils/schemas/validation.py`.
     """
-    keys = run.keys(*ON_THE_TRAINER)
+    keys = on_the_trainer(run)
     deepspeed, fsdp = keys.get("deepspeed", is_given), keys.get("fsdp", is_given)
     if deepspeed.get(False) and fsdp.get(False):
         yield Finding(
@@ -75,7 +75,7 @@ def option_not_with_zero3(run: Run, machine: Machine) -> Findings:
     - transformers, `trainer.py`; LLaMA-Factory, `hparams/parser.py`; TRL, `trainer/dpo_trainer.py`.
     - https://github.com/huggingface/trl/pull/6403
     """
-    keys, stage = run.keys(*ON_THE_TRAINER), run.parallel.zero_stage
+    keys, stage = on_the_trainer(run), run.parallel.zero_stage
     if stage.get(0) != 3:
         return
     # A project's script may withhold `low_cpu_mem_usage`, as LLaMA-Factory does.

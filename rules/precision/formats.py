@@ -44,8 +44,9 @@ def both_precisions(run: Run) -> Findings:
     Sources:
     - transformers, `training_args.py`; DeepSpeed, `runtime/config.py`.
     """
-    trainer = find_trainer(run)
-    for framework, keys in run.configs.items():
+    # DeepSpeed's first, since its refusal does not rest on there being a Trainer.
+    for framework, keys in sorted(run.configs.items(), key=lambda pair: pair[0] != "deepspeed"):
+        trainer = None if framework == "deepspeed" else find_trainer(run)
         if framework == "deepspeed":
             fp16, bf16 = switch(keys, "fp16.enabled"), switch(keys, "bf16.enabled bfloat16.enabled")
         elif framework in ("hf", "llamafactory", "generic"):

@@ -116,6 +116,7 @@ def bf16_not_native(run: Run, machine: Machine) -> Findings:
     if asked is None or asked.value != "bf16" or (card := card_below(AMPERE, run, machine)) is None:
         return
     by_trainer = run.dialect in ON_THE_TRAINER and is_before(machine, "transformers", 4, 35)
+    by_trainer = by_trainer and run.config.trainer.get(True)
     is_refused = asked is run.precision.compute and (by_trainer or is_before(machine, "torch", 2, 3))
     refuser = machine.packages.get("transformers" if by_trainer else "torch")
     other = "fp32" if run.dialect in ("torchtune", "torchtitan") else "fp16 mixed precision"

@@ -13,6 +13,7 @@ from preflight.core.matching import Names, name_pattern
 from preflight.core.records import dataclass
 from preflight.core.run import ON_THE_TRAINER
 from preflight_rules.environment import is_on
+from preflight_rules.trainer_keys import glance
 
 
 @dataclass(frozen=True)
@@ -140,7 +141,7 @@ def _by_facts(run: Run) -> Iterator[Use]:
         yield from _flash(run, backend)
     elif backend.firm and backend.value == "flex":
         yield Use(FLEX, backend, certain=run.dialect != "generic")
-    if run.dialect in ON_THE_TRAINER:
+    if run.dialect in ON_THE_TRAINER and glance(run.config.trainer, True):
         yield Use(ACCELERATE, run.model.name, certain=run.dialect != "hf" or run.job.program.known)
         if run.lora.rank.firm and run.lora.rank.value:
             yield Use(PEFT, run.lora.rank, certain=run.dialect != "hf")
@@ -166,7 +167,7 @@ def _flash(run: Run, backend: Fact[str]) -> Iterator[Use]:
 
 
 def _by_keys(run: Run) -> Iterator[Use]:
-    has_own_loop = "no_trainer" in run.job.program.get("")
+    has_own_loop = "no_trainer" in run.job.program.get("") or not glance(run.config.trainer, True)
     for framework, key, node in _leaves(run, _ANY_KEY, Names.ending):
         for row in _spellings_of(key):
             is_obeyed = framework in row.obeyed_by and not (framework == "hf" and has_own_loop)

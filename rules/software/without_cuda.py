@@ -117,7 +117,8 @@ def precision_not_on_device(run: Run, machine: Machine) -> Findings:
         yield Finding("MPS has no float64", at=[double, *where], help=f"make {double.spelling} 32 bits, or use the CPU")
     if half is None:
         return
-    advice, is_checked = f"train in fp32, without {half.spelling}", run.dialect in _CHECKS_ARGUMENTS
+    advice = f"train in fp32, without {half.spelling}"
+    is_checked = run.dialect in _CHECKS_ARGUMENTS and run.config.trainer.get(True)
     is_mixed = half is run.precision.compute and not (
         run.precision.weights.firm and run.precision.weights.value != "fp32"
     )

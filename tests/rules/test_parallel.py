@@ -90,6 +90,7 @@ def test_microbatches_by_schedule(engine, passes, expected):
 )
 def test_reentrant_checkpointing(processes, flags, version, severity):
     command = f"torchrun --nproc_per_node {processes} train.py --model_name_or_path gpt2 --learning_rate 2e-4 "
+    write("train.py", "import transformers\ntransformers.HfArgumentParser(transformers.TrainingArguments)\n")
     script = write("a.sh", command + f"--use_peft --gradient_checkpointing {flags}")
     found = severities(script, "--set", f"packages.transformers={version}")
     assert found.get("reentrant-checkpointing-with-ddp") == severity

@@ -132,6 +132,7 @@ COMMANDS = {
     ("rule", "command", "severity"), [(rule, *row) for rule, rows in COMMANDS.items() for row in rows]
 )
 def test_commands(rule, command, severity):
+    write("grpo.py", "import trl\ntrl.TrlParser(trl.GRPOConfig)\n")
     script = write("train.sh", command + "\n")
     assert shown(script)["dialect"] != "none"
     assert severities(script).get(rule) == severity
@@ -148,7 +149,7 @@ def test_commands(rule, command, severity):
         ("a.yaml", f"{FACTORY}do_train: true\nmax_samples: 100\nwarmup_steps: 80", "warmup-covers-run", "warning"),
         ("a.yaml", f"{FACTORY}do_train: true\nmax_samples: 100\nwarmup_steps: 70", "warmup-covers-run", None),
         ("a.yaml", FACTORY, "trains-nothing", "warning"),
-        ("a.toml", f"{SECTIONS}fp16 = true\nbf16 = true", "both-precisions", "error"),
+        ("a.toml", f"{SECTIONS}fp16 = true\nbf16 = true", "both-precisions", "warning"),
     ],
 )
 def test_configs(name, text, rule, severity):

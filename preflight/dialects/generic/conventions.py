@@ -69,6 +69,11 @@ def _guesses(search: Search) -> Iterator[tuple[str, Fact[object]]]:
     if (run.model.heads.known or has_name) and not hints_at(r"flash|xformers|flex|triton|sage|eager"):
         yield "attention.backend", assume("sdpa", "no key names one, and most PyTorch transformers use it")
     if search.has("per_device_train_batch_size"):  # TrainingArguments, in sections of the script's own
+        if search.reader.job.program:
+            from preflight.dialects.hf.own_script import read_script_of_section
+
+            read_script_of_section(search.reader)
+        yield "config.trainer", assume(True, "a section has the Trainer's names, which a script may only borrow")
         why = "the Trainer pads each batch to its longest row"
         yield "data.varying", assume(True, why)
         yield "data.padded", assume(run.batch.micro.get(0) != 1, why)

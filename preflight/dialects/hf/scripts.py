@@ -109,5 +109,9 @@ def doubt_own_code(reader: Reader) -> None:
     for name in ("parallel.model_split",) if is_plain_swift else _UP_TO_THE_CODE:
         if sheet[name].origin == "default":
             sheet[name] = sheet[name].assumed(f"no flag sets it, but {program} may")
+    if not re.fullmatch(SWIFT_PROGRAMS, program):
+        from preflight.dialects.hf.own_script import read_script
+
+        read_script(reader)
     if re.search(r"train_(mem|xformers)\.py", program):  # LLaVA's and FastChat's entry for fused attention
         sheet.fill("attention.backend", assume("flash", f"{program} usually patches it in"))
