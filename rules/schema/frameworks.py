@@ -26,6 +26,7 @@ _BEFORE_LIGHTNING_TABLE = (
     " log_gpu_memory prepare_data_per_node process_position progress_bar_refresh_rate reload_dataloaders_every_epoch"
     " stochastic_weight_avg terminate_on_nan truncated_bptt_steps weights_save_path weights_summary"
 )
+_STRICT_DEEPSPEED = "0.7"  # from which pydantic reads `zero_optimization`
 _TORCHTITAN_EXTENSIONS = ("job.custom_config_module", "experimental.custom_args_module")
 _OTHER_LLAMAFACTORY_PARSERS = ("USE_MCA", "USE_V1", "USE_MEGATRON_BRIDGE")
 
@@ -134,7 +135,26 @@ def _deepspeed(document: Document, run: Run, machine: Machine) -> Iterator[Parse
         root = _with(document, {key: node for key, node in root.children.items() if key == "zero_optimization"})
     # Autotuning takes a list of values to try for any key.
     is_tuned = document.has("autotuning")
-    yield Parser("DeepSpeed", root, schemas, "shared", fate_in_sections="refused", checks_files=not is_tuned)
+    installed = schemas[0].version
+    is_strict = not installed or release(installed) >= release(_STRICT_DEEPSPEED)
+    yield Parser(
+        "DeepSpeed",
+        root,
+        schemas,
+        "shared",
+        fate_in_sections="refused" if is_strict else "ignored",
+        checks_files=is_strict and not is_tuned,
+        refuses_from="" if installed or _needs_strict_deepspeed(document, run) else _STRICT_DEEPSPEED,
+    )
+
+
+def _needs_strict_deepspeed(document: Document, run: Run) -> bool:
+    """Whether the framework, or a key of the file, is younger than that release."""
+    if run.dialect in ("axolotl", "llamafactory") or run.job.program.get("").startswith(("trl ", "trl.", "swift ")):
+        return True
+    zero, rows = document.find("zero_optimization"), table("deepspeed").rows
+    listed = (rows.get(f"zero_optimization.{name}") for name in (zero.children if zero else ()))
+    return any(each and all(row.releases.start > 0 for row in each) for each in listed)
 
 
 def _ultralytics(document: Document, run: Run, machine: Machine) -> Iterator[Parser]:

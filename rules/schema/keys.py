@@ -16,6 +16,7 @@ def unknown_key(run: Run, machine: Machine) -> Findings:
     It is an error when the key is a slip for a real one, or the installed versions are known to lack it. Otherwise it
     may belong to a fork or a later release, and is a warning or a note. Your own script adds keys of its own, so there
     only a slip for a key that is not also set is reported, as a warning. [Schemas](schemas.md) lists the frameworks.
+    DeepSpeed refuses only from 0.7, so there an error needs its version, or a framework or a key that is younger.
 
     Example, bad (-) and good (+):
 
@@ -43,9 +44,11 @@ def unknown_key(run: Run, machine: Machine) -> Findings:
             continue
         is_certain = parser.is_complete or (meant is not None and meant.is_sure and not parser.is_outdated)
         is_likely = meant is not None and (meant.is_sure or not parser.may_be_fork)
-        severity: Severity = "error" if is_certain and entry.fate == "refused" else "warning" if is_likely else "note"
+        is_refused = entry.fate == "refused" and not parser.refuses_from
+        severity: Severity = "error" if is_certain and is_refused else "warning" if is_likely else "note"
+        when = f": {parser.refuses_from} and later refuse it, and older releases ignore it" * bool(parser.refuses_from)
         yield Finding(
-            f"{parser.name} has no {'flag' if entry.is_flag else 'key'} {entry.shown}",
+            f"{parser.name} has no {'flag' if entry.is_flag else 'key'} {entry.shown}{when}",
             at=[entry.place],
             help=meant.advice if meant else "remove it" + ("" if is_certain else ", unless your version has it"),
             fix=meant.fix if meant else None,

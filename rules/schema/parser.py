@@ -60,6 +60,7 @@ class Parser:
     checks_files: bool = False  # whether a value in a file is held to its type
     argparse: bool = False  # whether a flag is held to its type, and may be cut short
     may_be_fork: bool = False  # whether the code that runs may not be the installed package
+    refuses_from: str = ""  # the first release that refuses unknown keys, where an older one may be installed
 
     @cached_property
     def _taken(self) -> tuple[Mapping[str, frozenset[str]], Mapping[str, frozenset[str]]]:
