@@ -14,6 +14,7 @@ from preflight.resolve.model_config import ModelConfig, adapter_base, read_model
 from preflight.resolve.model_folders import model_folders
 
 _SHAPE_FACTS = ("model.layers", "model.hidden", "model.heads", "model.ffn", "model.vocab", "model.gated", "model.tied")
+_NAMES_CONFIG = r"(model|hf)_(config|cfg)(_(file|path|name|json|name_or_path))?|config_name(_or_path)?"
 _MOST_ADAPTERS = 4  # stacked on one another; more is a loop
 
 
@@ -26,6 +27,8 @@ def resolve_model(run: Run, job: Job) -> None:
         _state(run, _catalogue_facts(known, with_size=not own_shape), model.base)
     if model.name.known:
         _look_up(run, job, own_shape=own_shape)
+    if not (model.layers.known or model.params.firm) and run.dialect in ("generic", "hf"):
+        _look_up_config(run, job)
     if not model.params.known:
         _count(run)
     if model.type.known:
@@ -60,6 +63,17 @@ def _look_up(run: Run, job: Job, *, own_shape: bool) -> None:
         _state(run, {"model.params": size}, model.name, "a rough guess from the size in its name")
     if models.is_classic(name) and not own_shape:
         _state(run, {"model.pretrained": True}, model.name, "the file names a published model")
+
+
+def _look_up_config(run: Run, job: Job) -> None:
+    if not run.keys(run.dialect).document.named(_NAMES_CONFIG):
+        return
+    from preflight.resolve.named_config import named_config
+
+    if found := named_config(run, job, _NAMES_CONFIG):
+        name, config = found
+        doubt = "" if "model.type" in config.facts else f"{name.spelling} is taken to be a transformer's config"
+        _state(run, config.facts, name, config.doubt or doubt)
 
 
 def _state_traits(run: Run, name: str, config: ModelConfig | None) -> None:

@@ -31,7 +31,7 @@ _KEYS = {
 # Where a multimodal model nests its language model.
 _LANGUAGE_MODEL = (("text_config",), ("llm_config",), ("language_config",), ("thinker_config", "text_config"))
 _ACTIVATION_KEYS = ("hidden_act", "hidden_activation", "feed_forward_proj")
-_ALWAYS_GATED = ("gemma", "chatglm", "qwen")
+_ALWAYS_GATED = ("gemma", "chatglm", "qwen", "llama", "mistral", "mixtral")
 _TOWER_HOSTS = ("chatglm", "internlm2", "qwen")
 _TOWERS = {"visual", "vision_config", "audio"}
 _POSITIONS_FROM_TWO = ("camembert", "mpnet", "roberta", "xlm-roberta")
@@ -62,9 +62,13 @@ class ModelConfig:
 
 
 def read_model_config(folder: Path) -> ModelConfig | None:
-    if (root := _read(folder / "config.json")) is None:
+    return read_config_file(folder / "config.json")
+
+
+def read_config_file(path: Path) -> ModelConfig | None:
+    if (root := _read(path)) is None:
         return None
-    language = next((node for path in _LANGUAGE_MODEL if (node := root.at(*path)) and node.children), root)
+    language = next((node for keys in _LANGUAGE_MODEL if (node := root.at(*keys)) and node.children), root)
     settings = {key: node.plain() for key, node in (root.children | language.children).items()}
     odd = next((key for key, plain in _IRREGULAR.items() if _exceeds(settings.get(key), plain)), None)
     doubt = f"its layers are not all alike (`{odd}`)" if odd else ""

@@ -86,7 +86,8 @@ def _model(search: Search) -> None:
     # An LSTM has layers and a hidden size too, and so has a head on `backbone: resnet50`.
     if not (model.heads.known or "/" in name or find_model(name) or find_family(name)):
         for size in ("model.layers", "model.hidden"):
-            search.withdraw(size, "with no heads, the model may not be a transformer")
+            if run.sheet[size].known:
+                search.withdraw(size, "with no heads, the model may not be a transformer")
 
 
 def _experts(search: Search) -> None:
