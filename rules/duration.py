@@ -31,7 +31,7 @@ def _saving_advice(run: Run, seconds: float) -> str:
 
 @rule("warning")
 def first_save_after_time_limit(run: Run) -> Findings:
-    """The scheduler ends the job before its first checkpoint, so all of its work is lost, each time it is submitted.
+    """A job that the scheduler ends before its first checkpoint loses all of its work, each time it is submitted.
 
     A trainer's clock starts only after set-up, which can take half an hour, so a timed save needs a margin. A save by
     steps is judged at the best speed that the GPUs could reach; it is a note if only their likely speed is too slow,
@@ -62,6 +62,17 @@ def first_save_after_time_limit(run: Run) -> Findings:
     ends_sooner = run.budget.wall_seconds.known and run.budget.wall_seconds.value.high < limit.value
     if gap.likely < _usable(limit.value) or ends_sooner:
         return
+    if not _is_within_run(run):
+        yield Finding(
+            f"no checkpoint is due within the job's {show_duration(limit.value)}, which matters if the run"
+            " takes longer: its length is unknown",
+            at=[checkpoint.interval, checkpoint.interval_epochs, limit, run.schedule.epochs],
+            help=f"if it may, {_saving_advice(run, limit.value / 4)}; --set "
+            + ("data.rows=COUNT" if run.schedule.epochs.known else "schedule.steps=COUNT")
+            + " tells whether it does",
+            severity="note",
+        )
+        return
     is_certain = gap.low >= _usable(limit.value)
     when = show_duration(gap.low) + (" at best" if gap.low < gap.high else "")
     yield Finding(
@@ -69,7 +80,7 @@ def first_save_after_time_limit(run: Run) -> Findings:
         f" and the job ends after {show_duration(limit.value)}",
         at=[checkpoint.interval_seconds, checkpoint.interval, checkpoint.interval_epochs, limit],
         help=f"{_saving_advice(run, limit.value / 4)}, or raise {limit.spelling}",
-        severity=None if is_certain and _is_within_run(run) else "note",
+        severity=None if is_certain else "note",
     )
 
 

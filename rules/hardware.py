@@ -1,7 +1,9 @@
 """Devices that are absent or broken."""
 
 from preflight import Environment, Finding, Findings, Machine, Run, rule
+from preflight.core.fact import UnknownFactError
 from preflight.core.machine import best_device
+from preflight.core.values import UNPROBED_DEVICES
 from preflight.machine.visible import VISIBLE_DEVICES
 
 
@@ -44,7 +46,8 @@ def device_missing(run: Run, machine: Machine) -> Findings:
     """The run asks for a device that the machine lacks, so it dies at its first tensor or crawls on the CPU.
 
     A config is often checked far from its hardware. So this is judged only against a declared machine, or by
-    `preflight run` on the host that is about to start the job.
+    `preflight run` on the host that is about to start the job. An NPU, XPU, HPU or TPU is not probed, so it is missing
+    only from a declared machine of catalogued GPUs.
 
     Example, bad (-) and good (+):
 
@@ -63,6 +66,9 @@ def device_missing(run: Run, machine: Machine) -> Findings:
     device = run.hardware.device
     if device.value == "cpu" or any(gpu.device == device.value for gpu in machine.gpus.value):
         return
+    if device.value in UNPROBED_DEVICES:
+        yield _other_accelerator(run, machine)
+        return
     present = best_device(machine.gpus.value)
     advice = f"use a machine with a {device} device" + (f", or {device.set_to(present)}" if device.key else "")
     if present != "cpu":
@@ -74,3 +80,15 @@ def device_missing(run: Run, machine: Machine) -> Findings:
     else:
         cause = "this machine has no GPU"
     yield Finding(f"the run needs a {device} device, but {cause}", at=[device, machine.gpus], help=advice)
+
+
+def _other_accelerator(run: Run, machine: Machine) -> Finding:
+    """No probe sees one, so it is absent only from a declared machine whose cards are all known to be GPUs."""
+    device, cards = run.hardware.device, machine.gpus.value
+    if machine.local or not cards or not all(card.capability or card.vendor != "nvidia" for card in cards):
+        raise UnknownFactError(f"a probe for {device} devices")
+    return Finding(
+        f"the run is for {device.value.upper()}s, and the target has only the {cards[0].name}",
+        at=[device, machine.gpus],
+        help=f"check it with --target none, or {device.set_to(best_device(cards))}",
+    )

@@ -61,8 +61,8 @@ def host_out_of_memory(run: Run, machine: Machine) -> Findings:
     - https://github.com/huggingface/transformers/pull/25107
     - DeepSpeed, `estimate_zero2_model_states_mem_needs`.
     """
-    if run.hardware.device.get("cuda") != "cuda":  # there the RAM is the device's, and `out-of-memory` judges it
-        return
+    if run.hardware.device.get("cuda") in ("cpu", "mps"):
+        return  # there the RAM is the device's, and `out-of-memory` judges it
     room = on_training_host(machine.memory, machine).value
     demand = run.budget.host.value
     if demand.verdict == "fits":

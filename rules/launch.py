@@ -18,7 +18,7 @@ _LAST_PORT = 65535
 
 @rule("error")
 def more_ranks_than_gpus(run: Run, machine: Machine) -> Findings:
-    """Each process takes the GPU of its own number, so the extra ones die with "invalid device ordinal".
+    """Each process takes the GPU of its own number, so the run stops, most often with "invalid device ordinal".
 
     The GPUs are those that CUDA_VISIBLE_DEVICES lists, that the job asks for, or that the machine has. This host's
     count only under `preflight run`, since a script is often checked far from its hardware.
@@ -151,7 +151,9 @@ def rendezvous_on_localhost(run: Run) -> Findings:
         yield Finding(
             f"the run has {run.parallel.nodes} nodes, and they are to meet at {address}",
             at=[address, run.parallel.nodes],
-            help="give every node the name or address of the first",
+            help="remove `--standalone`, and give every node the first one's address as `--rdzv_endpoint`"
+            if address.key == "--standalone"
+            else "give every node the name or address of the first",
         )
 
 

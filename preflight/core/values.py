@@ -131,7 +131,10 @@ dtype = choice(
     }
 )
 
-device = choice({"cuda": r"cuda:\d+", "mps": r"mps:\d+", "cpu": "cpu"})
+UNPROBED_DEVICES = ("npu", "xpu", "hpu", "tpu")  # no probe looks for these, and no machine file can list one
+device = choice(
+    {"cuda": r"cuda:\d+", "mps": r"mps:\d+", "cpu": "cpu", **{name: rf"{name}:\d+" for name in UNPROBED_DEVICES}}
+)
 
 attention_backend = choice(
     {

@@ -105,7 +105,7 @@ def read(reader: Reader) -> None:
     _read_rows(reader)
     _read_loss(reader)
     _read_world(reader)
-    if reader.get("device", str).get("").startswith(("cuda", "cpu", "mps")):  # XPU and NPU stay unknown
+    if reader.get("device", str).get("").startswith(("cuda", "cpu", "mps", *values.UNPROBED_DEVICES)):
         run.hardware.device = reader.get("device", values.device)
     if "Offload" in reader.get(_OPTIMIZER, str).get(""):  # torchao's CPUOffloadOptimizer
         run.memory.offload = assume(True, "the optimizer keeps its state on the host")

@@ -8,6 +8,7 @@ from preflight.core.machine import Machine
 from preflight.core.memory import Capacity
 from preflight.core.records import replace
 from preflight.core.run import Run
+from preflight.core.values import UNPROBED_DEVICES
 from preflight.estimate.constants import WORKER_BYTES
 
 
@@ -16,6 +17,8 @@ def capacity(run: Run, machine: Machine) -> Capacity:
     device = run.hardware.device.value
     if device == "cpu":
         return _shared_pool(machine, device, "RAM")
+    if device in UNPROBED_DEVICES:
+        raise UnknownFactError(f"the memory of the {device} device")
     cards = [gpu for gpu in machine.gpus.value if gpu.device == device]
     if cards and cards[0].unified:
         pool = _shared_pool(machine, device, cards[0].name)
@@ -37,7 +40,7 @@ def capacity(run: Run, machine: Machine) -> Capacity:
 def loader_bytes(run: Run, machine: Machine) -> int:
     """What the loader's workers take from the device's memory, which is nothing unless it is the host's too."""
     device = run.hardware.device.get("cuda")
-    is_shared = device != "cuda" or any(gpu.unified for gpu in machine.gpus.get(()) if gpu.device == device)
+    is_shared = device in ("cpu", "mps") or any(gpu.unified for gpu in machine.gpus.get(()) if gpu.device == device)
     return run.data.workers.get(0) * WORKER_BYTES * is_shared
 
 

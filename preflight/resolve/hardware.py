@@ -9,6 +9,7 @@ from preflight.core.lazy import regex
 from preflight.core.machine import Machine, Mount, best_device
 from preflight.core.records import replace
 from preflight.core.run import Run
+from preflight.core.values import UNPROBED_DEVICES
 from preflight.launch.files import Folder
 from preflight.launch.job import Job
 from preflight.machine.visible import listed_count, visible_gpus
@@ -92,7 +93,9 @@ def place_run(run: Run, machine: Machine) -> None:
     # Without a launcher, a batch script's command runs on its first node alone.
     is_alone = run.job.nodes.known and run.job.launcher.get("") == "python"
     fill("parallel.nodes", Fact(1 if is_alone else run.job.nodes.get(machine.nodes.get(1)), "default"))
-    if run.hardware.device.get("cuda") != "cuda":
+    if run.hardware.device.get("cuda") in UNPROBED_DEVICES:
+        fill("parallel.gpus", Fact.unknown(reason=f"{run.hardware.device} devices are not counted"))
+    elif run.hardware.device.get("cuda") != "cuda":
         fill("parallel.gpus", Fact(1, "default"))
     elif run.hardware.index.known:  # though some trainers write cuda:0 and spread out anyway
         fill("parallel.gpus", assume(1, f"{run.hardware.index.spelling} names one GPU"))

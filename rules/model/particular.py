@@ -15,7 +15,8 @@ def unknown_model(run: Run, machine: Machine) -> Findings:
 
     The name is no folder with a `config.json`, is not in the Hugging Face cache or the catalogue, and holds no size.
     `--set model.base=HUB_ID` names a catalogued model of the same shape, and `--set model.params=COUNT` gives the size
-    alone. Either can be kept under `facts` in the settings.
+    alone. Either can be kept under `facts` in the settings. Both are for transformers over tokens: any other model,
+    YOLO apart, is not estimated.
 
     Example, bad (-) and good (+):
 
@@ -34,10 +35,13 @@ def unknown_model(run: Run, machine: Machine) -> Findings:
     has_gpus = bool(machine.gpus.get(()))
     if model.params.known or not (model.name.known and model.transformer.get(True) and has_gpus):
         return
+    advice = "give its size with --set model.params=COUNT, or a model of its shape with --set model.base=HUB_ID"
+    if run.dialect in ("generic", "lightning") and not run.data.seq_len.known:  # nothing says that it reads tokens
+        advice = f"if it is a transformer over tokens, {advice}; if not, --set model.transformer=false ends this note"
     yield Finding(
         f"the model `{model.name}` is unknown, so memory was not checked",
         at=[model.name],
-        help="give its size with --set model.params=7e9, or a model of its shape with --set model.base=Qwen/Qwen3-8B",
+        help=advice,
     )
 
 

@@ -2,7 +2,9 @@
 
 from preflight import Machine, Run
 from preflight.core.fact import UnknownFactError
+from preflight.core.keys import NotApplicableError
 from preflight.core.machine import Gpu
+from preflight.core.values import UNPROBED_DEVICES
 
 
 def cuda_cards(run: Run, machine: Machine) -> list[Gpu]:
@@ -35,6 +37,8 @@ def device_of(run: Run, machine: Machine) -> str:
     device = run.hardware.device
     if device.origin == "derived" and device.value != "cuda" and not machine.final:
         raise UnknownFactError("machine.gpus")
+    if device.value in UNPROBED_DEVICES:
+        raise NotApplicableError
     return device.value
 
 

@@ -4,6 +4,7 @@ import math
 
 from preflight.core import values
 from preflight.core.fact import Fact, assume, derive, restate
+from preflight.dialects.generic.keys import DATA, OPTIMIZER, SAVING, SCHEDULE
 from preflight.dialects.generic.leaves import Search
 
 _STRATEGIES = values.choice(
@@ -15,11 +16,12 @@ _STRATEGIES = values.choice(
     }
 )
 _ZERO_STAGES = values.choice({"none": "0", "optimizer": "1", "gradients": "2", "full": "3"})
+_WITH_OTHER_STRATEGIES = f"{OPTIMIZER}|{SCHEDULE}|{DATA}|{SAVING}|lr|loss|log|logging|init|mask|masking"
 _SIGNS_OF_FSDP = r"fsdp|dtensor.*enabled|axis_resources|^trainer\.mp$"  # the last two are levanter's
 
 
 def settle(search: Search) -> None:
-    for step in (_sharding, _split, _nodes):
+    for step in (_sharding, _split, _nodes, _index):
         step(search)
 
 
@@ -27,7 +29,12 @@ def _sharding(search: Search) -> None:
     fill = search.reader.run.sheet.fill
     stages = search.all(r"(zero|deepspeed)_stage") + search.all("stage", "zero")
     fill("parallel.sharding", search.agreed([(leaf, _ZERO_STAGES) for leaf in stages]))
-    fill("parallel.sharding", search.find(r"(sharding_|distributed_)?strategy|fsdp_type|sharding", _STRATEGIES))
+    named = search.all(r"(sharding_|distributed_)?strategy|fsdp_type|sharding")
+    named = [leaf for leaf in named if leaf.name != "strategy" or not leaf.is_within(_WITH_OTHER_STRATEGIES)]
+    strategy = search.agreed([(leaf, _STRATEGIES) for leaf in named])
+    if (whole := search.find("enable_full_shard", values.flag, "fsdp")).known and strategy.get("full") == "full":
+        fill("parallel.sharding", restate(whole, "full" if whole.value else "gradients"))
+    fill("parallel.sharding", strategy)
     spread = search.find("use_distributed_optimizer", values.flag)
     if spread.get(False) and not search.reader.hints_at("fsdp"):
         fill("parallel.sharding", restate(spread, "optimizer"))
@@ -43,6 +50,13 @@ def _split(search: Search) -> None:
     if degrees:
         split = derive(lambda *stated: math.prod(stated), *degrees)
         parallel.model_split = split if split.known else Fact(1, None, degrees[0].span, reason=split.reason)
+
+
+def _index(search: Search) -> None:
+    """A device without a number is no index that could not be read."""
+    hardware = search.reader.run.hardware
+    if hardware.device.known and hardware.index.span and not hardware.index.known:
+        hardware.index = Fact.unknown()
 
 
 def _nodes(search: Search) -> None:

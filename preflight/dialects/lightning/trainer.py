@@ -76,7 +76,7 @@ def _read_length(reader: Reader) -> None:
 def read_accelerator(reader: Reader) -> None:
     """`gpu` is CUDA or MPS, whichever the machine has."""
     accelerator = reader.get("trainer.accelerator", lambda raw: str(raw).lower())
-    if accelerator.get("") in ("cuda", "mps", "cpu"):
+    if accelerator.get("") in ("cuda", "mps", "cpu", *values.UNPROBED_DEVICES):
         reader.run.hardware.device = accelerator
 
 
