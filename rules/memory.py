@@ -90,11 +90,12 @@ def out_of_memory(run: Run, machine: Machine) -> Findings:
 
 @rule("warning")
 def memory_tight(run: Run, machine: Machine) -> Findings:
-    """The upper bound of the run's memory is more than the device has free, so it may run out.
+    """By its estimate, or by that estimate's upper bound, the run needs more memory than the device has free.
 
-    When rows differ in length, that can happen hours in, at the first batch of long ones. On a Mac, `mps-no-cap` and
-    `mps-cap-too-tight` say this instead. A run that fits if it is sharded, by a launcher that preflight was not
-    shown, is not checked: `--set parallel.sharding=none` or `full` settles it.
+    The finding names the guesses that its figure hangs on. When rows differ in length, memory can run out hours in, at
+    the first batch of long ones. On a Mac, `mps-no-cap` and `mps-cap-too-tight` say this instead. A run that fits if it
+    is sharded, by a launcher that preflight was not shown, is not checked: `--set parallel.sharding=none` or `full`
+    settles it. Nor is one that only the caps on a home-grown trainer's prompts and responses put in doubt.
 
     Example, bad (-) and good (+):
 
@@ -120,11 +121,34 @@ def memory_tight(run: Run, machine: Machine) -> Findings:
     if estimate.verdict == "tight":
         if estimate.needs == "parallel.sharding":
             raise UnknownFactError(estimate.needs)
+        if _hangs_on_generated_rows(run, estimate, room):
+            raise UnknownFactError("data.seq_len")
+        from preflight.estimate.conditions import conditions
+
+        with watch_assumptions():  # the message names them
+            guesses = conditions(run, estimate.parts)
+        given = f"if {' and '.join(guesses)}, " if guesses else ""
         most = f" and perhaps {show_size(estimate.high)}" if estimate.high else " before activations"
         unsharded = run.parallel.gpus.get(1) > 1 and not run.parallel.sharding.known
         yield Finding(
-            f"the run needs about {show_size(estimate.device)}{most}, and {_room(room, room.free)}",
+            f"{given}the run needs about {show_size(estimate.device)}{most}, and {_room(room, room.free)}",
             at=_causes(run, estimate, room),
             help=_advice(run, estimate, room)
-            + ("; if the launcher shards it already, say so with --set parallel.sharding=full" if unsharded else ""),
+            + ("; if the launcher shards it already, say so with --set parallel.sharding=full" if unsharded else "")
+            + _if_total(run),
         )
+
+
+def _hangs_on_generated_rows(run: Run, estimate: MemoryEstimate, room: Capacity) -> bool:
+    """Working recipes of verl and its like set caps that few rows come near, and do not pad to them."""
+    length = run.data.seq_len
+    if not (run.dialect == "generic" and estimate.left_out and length.known and not length.firm):
+        return False
+    return estimate.allocated - estimate.parts["activations"] - estimate.parts["logits"] < room.free
+
+
+def _if_total(run: Run) -> str:
+    size, gpus = run.batch.size, glance(run.parallel.gpus, 1)
+    if run.batch.micro.known or glance(size, 0) < gpus or gpus == 1:
+        return ""
+    return f"; if {size.spelling} is the total, say so with --set batch.micro={glance(size, 0) // gpus}"

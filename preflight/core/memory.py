@@ -43,6 +43,7 @@ class MemoryEstimate:
     moment: str = ""  # of the step, at which the peak falls
     find_remedies: Callable[[], tuple[Remedy, ...]] = field(default=tuple, repr=False)
     find_gpus: Callable[[], tuple[str, ...]] = field(default=tuple, repr=False)
+    left_out: str = ""  # what else the run keeps on its devices
 
     @property
     def remedies(self) -> tuple[Remedy, ...]:

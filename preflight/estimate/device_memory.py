@@ -12,11 +12,13 @@ from preflight.core.units import GIB, show_size
 from preflight.estimate import constants
 from preflight.estimate.capacity import capacity, loader_bytes
 from preflight.estimate.constants import Overheads
+from preflight.estimate.evidence import generates
 from preflight.estimate.footprint import Footprint, transformer_footprint
 from preflight.estimate.remedies import remedies
 from preflight.estimate.yolo import yolo_footprint
 
 _AMPERE = (8, 0)
+_NOT_TRAINING = "generation (a cache, or an engine such as vLLM), a critic or a reward model"
 
 
 def estimate_memory(run: Run, machine: Machine, overheads: Overheads = constants.FITTED) -> Fact[MemoryEstimate]:
@@ -85,6 +87,8 @@ def _estimate(run: Run, machine: Machine, overheads: Overheads) -> MemoryEstimat
     notes = [f"{name} is unknown, so activations are not counted" for name in picker.missing] + picker.guesses
     if (spilled := round(footprint.paged) - paged) > 0:
         notes.append(f"{show_size(spilled)} of the optimizer's state is paged out to the host, which slows each step")
+    if left_out := _NOT_TRAINING if generates(run) else "":
+        notes.append(f"only the policy's training is counted, and not {left_out}")
     low = min(allocated, round(footprint.low))
     return MemoryEstimate(
         parts=parts,
@@ -99,6 +103,7 @@ def _estimate(run: Run, machine: Machine, overheads: Overheads) -> MemoryEstimat
         inputs=tuple(dict.fromkeys(picker.inputs)),
         assumptions=tuple(notes),
         moment=footprint.moment,
+        left_out=left_out,
     )
 
 

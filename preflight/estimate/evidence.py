@@ -12,6 +12,9 @@ from preflight.estimate.workload import Picker, Workload, workload
 
 T = TypeVar("T")
 
+_GENERATING_KEYS = "num_generations|rollout_batch_size|actor_rollout_ref|max_response_length|n_samples_per_prompt"
+_ONLINE_METHODS = frozenset({"ppo", "grpo", "rloo"})
+
 
 @dataclass(eq=False)
 class Evidence:
@@ -38,6 +41,15 @@ class Evidence:
     def fields(self) -> dict[str, Any]:
         inputs = {fact.name: fact for fact in self.inputs}
         return {"inputs": tuple(inputs.values()), "assumptions": tuple(dict.fromkeys(self.assumptions))}
+
+
+def generates(run: Run) -> bool:
+    """Whether the model writes the rows that it trains on."""
+    if (keys := run.configs.get(run.dialect)) is None:
+        return False
+    methods = [str(node.value) for key in ("stage", "rl", "rlhf_type") if (node := keys.document.find(key))]
+    program = run.job.program.get("").rpartition("/")[2].replace(".", " ").replace("_", " ")
+    return not _ONLINE_METHODS.isdisjoint([*methods, *program.split()]) or bool(keys.document.named(_GENERATING_KEYS))
 
 
 def ranks_on_node(run: Run) -> int:

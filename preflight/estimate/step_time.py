@@ -9,18 +9,16 @@ from preflight.core.run import Run
 from preflight.core.units import parse_rate
 from preflight.estimate import rates, state
 from preflight.estimate.communication import Cluster, activation_traffic, state_traffic
-from preflight.estimate.evidence import Evidence, ranks_on_node
+from preflight.estimate.evidence import Evidence, generates, ranks_on_node
 from preflight.estimate.length import row_fill
 from preflight.estimate.workload import Picker, Workload, workload
-
-_GENERATES = r"num_generations trl.num_generations rollout_batch_size actor_rollout_ref"
 
 
 def step_time(run: Run, machine: Machine) -> Step:
     evidence = Evidence()
     if run.schedule.step_seconds.get(0):
         return Step(seconds=Range.exactly(evidence.need(run.schedule.step_seconds)), **evidence.fields())
-    if any(keys.document.has(*_GENERATES.split()) for keys in run.configs.values()):
+    if generates(run):
         raise UnknownFactError("schedule.step_seconds")  # most of such a step goes on generating
     picker = Picker("likely")
     work = workload(run, picker, machine.packages)
@@ -28,7 +26,7 @@ def step_time(run: Run, machine: Machine) -> Step:
     if picker.missing:
         raise UnknownFactError(picker.missing[0])
     evidence.inputs += picker.inputs
-    gpus, passes = evidence.need(run.parallel.gpus), evidence.take(run.batch.accumulation, 1)
+    gpus, passes = evidence.need(run.parallel.gpus), _passes(run, work, evidence)
     fill = row_fill(run, evidence)
     tokens = fill * (work.rows * work.length * passes)
     operations = tokens * Range.each(lambda share: operations_a_token(work, share), fill) / work.model_split
@@ -60,6 +58,19 @@ def step_time(run: Run, machine: Machine) -> Step:
         one_node_speedup=speedup,
         **evidence.fields(),
     )
+
+
+def _passes(run: Run, work: Workload, evidence: Evidence) -> int:
+    """Where no key gives them, as many as make up the tokens that the run's length is counted in."""
+    batch = run.batch
+    if not batch.accumulation.firm and batch.step_tokens.known and not batch.token_budget.get(None):
+        rows = work.rows // (2 if batch.paired.get(False) else 1) * max(1, work.gpus // work.model_split)
+        passes = max(1, round(batch.step_tokens.value / (rows * work.length)))
+        if passes != batch.accumulation.get(None):
+            evidence.need(batch.step_tokens)
+            evidence.assumptions.append(f"a step's tokens are taken to need {passes} forward passes")
+            return passes
+    return evidence.take(batch.accumulation, 1)
 
 
 def operations_a_token(work: Workload, fill: float) -> float:

@@ -12,6 +12,8 @@ ROOM_VERDICTS = {"fits": "fits", "tight": "may not fit", "oom": "does not fit", 
 
 Row = tuple[str, str, str]
 
+_LEAST_TELLING_SHARE = 0.01
+
 
 def room_lines(budget: Budget) -> list[str]:
     demands = {"RAM": budget.host, "/dev/shm": budget.shm, "checkpoints": budget.disk}
@@ -61,6 +63,8 @@ def _row(name: str, amount: Range, show: Callable[[float], str], remark: str = "
 
 def _bounds(amount: Range, show: Callable[[float], str]) -> str:
     low, high = show(amount.low), show(amount.high)
+    if show is show_size and amount.low < _LEAST_TELLING_SHARE * amount.likely:
+        return f"at most {high}"  # such a lower bound says only that much is open
     return "" if low == high else f"{low} to {high}"
 
 

@@ -25,6 +25,19 @@ _VERDICTS = {
     "unknown": ("no verdict", "cyan"),
 }
 _MOST_GPUS = 8
+_LEAST_TELLING_SHARE = 0.1
+_MOST_UNSURE = 3
+# Unless these are firm, the lower bound takes the value that needs least. The weightiest are first.
+_LOWER_THE_BOUND = (
+    "memory.offload",
+    "model.frozen",
+    "lora.rank",
+    "model.params",
+    "batch.micro",
+    "data.varying",
+    "parallel.sharding",
+    "parallel.model_split",
+)
 
 
 def evidence_of(run: Run) -> tuple[list[Fact[Any]], list[str]]:
@@ -49,8 +62,9 @@ def estimate_text(entry: Entry) -> str:
         words, colour = _verdict(estimate)
         heading += style(words, fg=colour, bold=True)
         heading += f", for want of {estimate.needs}" if estimate.verdict == "unknown" else ""
+        heading += f", not counting {estimate.left_out}" if estimate.left_out else ""
         sections["Peak memory of one device" + (f", at {estimate.moment}" if estimate.moment else "")] = _sizes(
-            estimate
+            estimate, run
         )
         sections["What would fit"] = _what_would_fit(estimate)
     else:
@@ -79,7 +93,7 @@ def comparison_text(entries: Sequence[Entry]) -> str:
         rows.append(
             (
                 entry.machine.label,
-                _verdict(memory)[0],
+                _verdict(memory)[0] + (", without generation" if memory and memory.left_out else ""),
                 show_size(memory.device) if memory else "-",
                 show_size(memory.capacity.free) if memory and memory.capacity else "-",
                 *(
@@ -101,17 +115,26 @@ def _verdict(estimate: MemoryEstimate | None) -> tuple[str, str]:
     return _VERDICTS[estimate.verdict if estimate else "unknown"]
 
 
-def _sizes(estimate: MemoryEstimate) -> list[str]:
+def _sizes(estimate: MemoryEstimate, run: Run) -> list[str]:
     room = estimate.capacity
     parts = {name: size for name, size in estimate.parts.items() if size}
     rows = [(f"{_MARKS[index % len(_MARKS)]} {name}", size, "") for index, (name, size) in enumerate(parts.items())]
-    upper = f"at most {show_size(estimate.high)}" if estimate.high else "no upper bound"
-    rows.append(("  total", estimate.device, f"at least {show_size(estimate.low)}, {upper}"))
+    rows.append(("  total", estimate.device, _bounds(estimate, run)))
     if room:
         others = f", beside {show_size(room.held_by_others)} that others hold" if room.held_by_others else ""
         rows.append(("  free", room.free, f"{room.name}{others}"))
     bar = _bar(list(parts.values()), room.free if room else None)
     return [f"  {bar}", *table([(name, f"{show_size(size):>10}", remark) for name, size, remark in rows])]
+
+
+def _bounds(estimate: MemoryEstimate, run: Run) -> str:
+    """A lower bound of next to nothing says only that too much is open, so that is said instead."""
+    upper = f"at most {show_size(estimate.high)}" if estimate.high else "no upper bound"
+    if estimate.low < _LEAST_TELLING_SHARE * estimate.allocated:
+        unsure = [name for name in _LOWER_THE_BOUND if not run.sheet[name].firm][:_MOST_UNSURE]
+        if unsure:
+            return f"{upper}; no useful lower bound, for want of {', '.join(unsure)}"
+    return f"at least {show_size(estimate.low)}, {upper}"
 
 
 def _bar(sizes: Sequence[int], capacity: int | None) -> str:

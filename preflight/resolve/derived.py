@@ -8,6 +8,7 @@ from pathlib import Path
 
 from preflight.core.fact import Fact, assume, derive
 from preflight.core.machine import Machine
+from preflight.core.records import replace
 from preflight.core.run import Run
 from preflight.launch.files import Folder
 from preflight.sources.paths import real_path
@@ -33,6 +34,9 @@ def _batch(run: Run) -> None:
             lambda total, micro, replicas: max(1, total // (micro * replicas)), batch.total, batch.micro, replicas
         )
         fill("batch.accumulation", passes)
+        if passes.known and not (written := batch.accumulation).known:
+            why = f"{written.spelling} was not read, so it is taken to make up the total"
+            batch.accumulation = replace(passes.assumed(why), span=written.span, key=written.key)
         if run.dialect == "yolov5":  # with no device named, the machine says how many share the batch
             shares = derive(_product, batch.accumulation, replicas)
             fill("batch.micro", derive(lambda total, shares: max(1, total // shares), batch.total, shares))

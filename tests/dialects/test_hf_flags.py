@@ -23,7 +23,7 @@ HEAD = "--model_name_or_path meta-llama/Llama-3.1-8B --per_device_train_batch_si
         ("--use_peft $PEFT", {"lora.rank": UNKNOWN}),
         ("--load_in_4bit $QUANT", {"model.quantized_bits": UNKNOWN}),
         ("--pretrain_mm_mlp_adapter projector.bin", {"lora.rank": None, "model.frozen": False}),
-        ("--tune_mm_mlp_adapter True", {"lora.rank": None, "model.frozen": UNKNOWN}),
+        ("--tune_mm_mlp_adapter True", {"lora.rank": None, "model.frozen": True}),
         ("--block_size 1024", {"data.seq_len": 1024, "data.varying": False}),
         ("--save_strategy no --save_total_limit 2", {"checkpoint.enabled": False, "checkpoint.keep": 2}),
         ("--warmup_ratio $RATIO", {"schedule.warmup_steps": UNKNOWN}),

@@ -3,7 +3,7 @@
 import re
 
 from preflight.core import values
-from preflight.core.fact import derive, restate
+from preflight.core.fact import assume, derive, restate
 from preflight.dialects.generic.keys import DATA, OPTIMIZER, SIGNS_OF_RL, TRAINING
 from preflight.dialects.generic.leaves import Search, own_name
 from preflight.dialects.reader import SHRINKING_BATCH_WORDS
@@ -12,6 +12,8 @@ from preflight.dialects.reader import SHRINKING_BATCH_WORDS
 _LARGEST_TOKEN_BUDGET = 2**18
 _MOST_ROWS = 16_384
 _MOST_USUAL_ROWS = 4096
+_PROMPT_CAP = r"max_prompt_len(gth)?|prompt_max_len"
+_RESPONSE_CAP = r"max_(response|completion)_len(gth)?|generate_max_len"
 
 
 def settle(search: Search) -> None:
@@ -24,6 +26,11 @@ def _length(search: Search) -> None:
     sections = {leaf.section for leaf in search.all(r"max_len(gth)?") if key in (leaf.key, leaf.node.spelling)}
     if any(leaf.section in sections for leaf in search.all(r"num_beams|beam_size")):
         search.withdraw("data.seq_len", f"beside a beam search, `{key}` may cap what is generated")
+    length = search.reader.run.data.seq_len
+    if not (length.known or length.span) and (prompt := search.find(_PROMPT_CAP, values.count)).known:
+        both = derive(int.__add__, prompt, search.find(_RESPONSE_CAP, values.count))
+        if both.known:
+            search.reader.run.data.seq_len = both.assumed("the prompt's cap plus the response's")
 
 
 def _total(search: Search) -> None:
@@ -93,6 +100,7 @@ def _shapes(search: Search) -> None:
         data.varying, data.padded = flattened, restate(flattened, False)
         why = f"{flattened.spelling} takes flash attention's kernel for rows of any length"
         run.sheet.fill("attention.backend", restate(flattened, "flash").assumed(why))
+        run.sheet.fill("precision.compute", assume("bf16", "flash attention takes no fp32"))
     elif fixed:
         data.varying, data.padded = restate(padding, False), restate(padding, True)
     elif variety is not None:

@@ -31,6 +31,14 @@ def read_weights(reader: Reader) -> None:
     run.model.quantized_bits = _bits(script)
     if not reader.hints_at(_FROZEN_WORDS, in_names=True):
         reader.defaults({"model.frozen": False})
+    elif not run.lora.rank.get(None) and (frozen := _language_model_frozen(script)).get(False):
+        run.model.frozen = frozen.assumed(f"{frozen.spelling} is taken to leave the language model frozen")
+
+
+def _language_model_frozen(script: Reader) -> Fact[bool]:
+    """In LLaVA's descendants, the list of parts outranks the switch."""
+    parts = script.get("mm_tunable_parts", lambda raw: "mm_language_model" not in values.names(raw))
+    return parts if parts.span else script.get("tune_mm_mlp_adapter freeze_llm", values.flag)
 
 
 def _lora_rank(script: Reader) -> Fact[int | None]:

@@ -1,0 +1,30 @@
+"""What must hold for a run to need as much as its likely figure."""
+
+from collections.abc import Mapping
+
+from preflight.core.run import Run
+from preflight.estimate.tensors import STATE
+
+_LEAST_SHARE = 0.2  # of the tensors, below which a guess is not worth naming
+
+
+def conditions(run: Run, tensors: Mapping[str, float]) -> tuple[str, ...]:
+    """The guesses that, if wrong, would lower the figure most."""
+    batch, data, several = run.batch, run.data, run.parallel.gpus.get(1) > 1
+    least = _LEAST_SHARE * sum(tensors.values())
+    found = []
+    if tensors.get("activations", 0) + tensors.get("logits", 0) > least and not batch.token_budget.get(None):
+        if batch.size.known and not batch.micro.known and several:
+            found.append(f"{batch.size.spelling} ({batch.size}) is one device's batch")
+        if data.seq_len.known and data.varying.get(True):
+            found.append(f"rows reach {data.seq_len} tokens")
+    if sum(tensors.get(part, 0) for part in STATE) > least:
+        if not run.model.frozen.known and not run.lora.rank.get(None):
+            found.append("the whole model trains")
+        if run.optim.name.get("") == "other":
+            found.append("the optimizer keeps as much state as AdamW")
+        if run.precision.weights.origin == "assumed" and run.precision.weights.span:
+            found.append(f"{run.precision.weights.spelling} leaves the weights in {run.precision.weights}")
+        if several and not run.parallel.sharding.known:
+            found.append("nothing is sharded")
+    return tuple(found)
