@@ -1,7 +1,8 @@
 """Files that cannot be read as they are meant."""
 
-from preflight import Document, Finding, Findings, Fix, ReplaceText, Run, rule
+from preflight import Document, Finding, Findings, Run, rule
 from preflight.core.lazy import regex
+from preflight.sources.resemblance import is_template
 
 _GLUED_KEY = regex(r"\s*\w+(:[^\s/]|\s*=)")
 
@@ -10,7 +11,8 @@ _GLUED_KEY = regex(r"\s*\w+(:[^\s/]|\s*=)")
 def syntax_error(document: Document) -> Findings:
     """A file that does not parse stops the trainer before its first step.
 
-    A bad line in a .env file is only a warning: loaders skip it and read on, so the variable is silently unset.
+    A bad line in a .env file is only a warning: loaders skip it and read on, so the variable is silently unset. So is
+    a template, which parses once placeholders such as `@LR@` or `%(lr)s` are filled in.
 
     Example, bad (-) and good (+):
 
@@ -24,17 +26,23 @@ def syntax_error(document: Document) -> Findings:
         preflight check train.toml --target none
 
     Sources:
-    - TOML as tomli reads it, YAML as PyYAML does, and JSON as Python does, with comments allowed.
+    - TOML as tomli reads it, YAML as PyYAML does, and JSON as Python does, with the usual forms of JSON5 allowed.
     """
     for problem in document.problems:
+        if problem.fatal and document.format in ("toml", "yaml", "json") and is_template(document):
+            yield Finding(
+                f"invalid {document.format.upper()} until its placeholders are filled in: {problem.message}",
+                at=[problem.span],
+                help="check the file that is made from it; nothing in this one was checked",
+                severity="warning",
+            )
+            continue
         line = document.source.line(problem.span.line)
-        is_comma = document.format == "json" and "trailing comma" in problem.message
         hint = "; a key takes a colon and a space" if document.format == "yaml" and _GLUED_KEY.match(line) else ""
         yield Finding(
             f"invalid {'.env line' if document.format == 'env' else document.format.upper()}: {problem.message}{hint}",
             at=[problem.span],
             help="correct it; nothing else in this file was checked" if problem.fatal else "correct or remove the line",
-            fix=Fix(ReplaceText(problem.span, ""), safe=True) if is_comma else None,
             severity=None if problem.fatal else "warning",
         )
 

@@ -9,6 +9,26 @@ from preflight.core.records import dataclass
 from preflight.core.span import Source, Span
 
 KeyPath = tuple[str, ...]
+LibertyKind = Literal[
+    "byte order mark",
+    "wide encoding",
+    "byte that is not UTF-8",
+    # Of JSON
+    "comment",
+    "trailing comma",
+    "line without its comma",
+    "key without quotes",
+    "string in single quotes",
+    "number that only JSON5 allows",
+    # Of YAML
+    "second document",
+    "tag",
+    "tab",
+    "repeated anchor",
+    "list or mapping as a key",
+    "placeholder in double braces",
+    "merge of what is no mapping",
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,15 +99,7 @@ class Repeat:
 class Liberty:
     """Something that we read, and that a stricter loader refuses."""
 
-    kind: Literal[
-        "byte order mark",
-        "wide encoding",
-        "byte that is not UTF-8",
-        "comment",
-        "trailing comma",
-        "second document",
-        "tag",
-    ]
+    kind: LibertyKind
     span: Span
 
 

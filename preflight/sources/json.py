@@ -1,76 +1,139 @@
-"""JSON, with the comments that many trainers strip before they parse. The json module validates and gives values."""
+"""JSON, with what the JSON5 and Hjson loaders of many trainers also take. Each such form is recorded as a liberty."""
 
 import json
 import re
+from functools import cached_property
 
-from preflight.core.document import Document, Liberty, Node, Repeat
+from preflight.core.document import Document, Liberty, LibertyKind, Node, Repeat
 from preflight.core.lazy import regex
 from preflight.core.span import Source, Span
-from preflight.sources.errors import MAX_NODES, MOST_REPEATS, ParseError, too_many_values
-from preflight.sources.positions import Places, Route, attach
+from preflight.sources.errors import MAX_DEPTH, MAX_NODES, MOST_REPEATS, ParseError, too_deep, too_many_values
 
-_STRING = r'"(?:[^"\\\n]|\\.)*"'
-_STRING_OR_COMMENT = regex(rf"{_STRING}?|(//[^\n]*|/\*(?s:.*?)(?:\*/|\Z))")
-_STRING_OR_LAST_COMMA = regex(rf"{_STRING}?|(,)(?=\s*[\]}}])")
-_TOKEN = regex(rf"{_STRING}|[\[\]{{}}]|[^\s,:\[\]{{}}]+")
+_TOKEN = regex(
+    r"""[ \t\r\n]*(?:((?://|#)[^\r\n]*|/\*(?s:.*?)(?:\*/|\Z))"""
+    r"""|("[^"\\\n]*(?:\\.[^"\\\n]*)*"|'[^'\\\n]*(?:\\.[^'\\\n]*)*'|[\w$.+-]+|.|\Z))"""
+)
+_NUMBER = regex(r"-?(?:0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+_JSON5_NUMBER = regex(r"(?ai)[-+]?(?!0\d)(?:(0x[\da-f]+|\d+)|(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?)")
+_BARE_KEY = regex(r"(?!\d)[\w$]+")
+_WORDS = {"true": True, "false": False, "null": None} | {word: float(word) for word in ("NaN", "Infinity", "-Infinity")}
+_REQUOTED = {"\\'": "'", '"': '\\"'}
+# DeepSpeed reads Hjson, in which the end of a line serves as a comma. In any other file that is a slip.
+_OF_DEEPSPEED = ("zero_optimization", "train_micro_batch_size_per_gpu")
 
 
 def parse(source: Source) -> Document:
-    liberties = []
-    text, comment = _blanked(_STRING_OR_COMMENT, source.text)
-    if comment:  # so the file is not for a strict loader, and may be for one of JSON5
-        liberties.append(Liberty("comment", Span(source, *comment.span())))
-        text, comma = _blanked(_STRING_OR_LAST_COMMA, text)
-        if comma:
-            liberties.append(Liberty("trailing comma", Span(source, *comma.span())))
-    try:
-        data = json.loads(text)
-    except json.JSONDecodeError as error:
-        before = text[: error.pos].rstrip()
-        if before.endswith(",") and text[error.pos : error.pos + 1] in ("]", "}"):
-            raise ParseError("a trailing comma is not allowed", len(before) - 1) from None
-        raise ParseError(error.msg.removesuffix(" at").removesuffix(" starting"), error.pos) from None
-    scanner = _Scanner(source, text)
-    scanner.scan(next(scanner.tokens), (), None)
-    root = attach(data, scanner.places)
-    return Document(source, "json", root, repeats=tuple(scanner.repeats), liberties=tuple(liberties))
+    parser = _Parser(source)
+    root = parser.value(0, None)
+    if parser.token:
+        raise ParseError("extra data", parser.start)
+    return Document(source, "json", root, repeats=tuple(parser.repeats), liberties=tuple(parser.liberties))
 
 
-def _blanked(pattern: re.Pattern[str], text: str) -> tuple[str, re.Match[str] | None]:
-    """The text with spaces where the pattern's group matches, so that every offset holds; and the first such match."""
-    first = next((match for match in pattern.finditer(text) if match[1]), None)
-    return pattern.sub(lambda match: " " * len(match[0]) if match[1] else match[0], text) if first else text, first
+class _Parser:
+    """`token` is the next one that has not been used, from `start` to `end`. It is empty at the end of the text."""
 
-
-class _Scanner:
-    def __init__(self, source: Source, text: str) -> None:
+    def __init__(self, source: Source) -> None:
         self.source = source
-        self.text = text
-        self.tokens = _TOKEN.finditer(text)
-        self.places: Places = {}
+        self.matches = _TOKEN.finditer(source.text)
+        self.token, self.start, self.end = "", 0, 0
+        self.size = 0
         self.repeats: list[Repeat] = []
+        self.liberties: list[Liberty] = []
+        self._advance()
 
-    def scan(self, first: re.Match[str], route: Route, key: Span | None) -> None:
-        if len(self.places) > MAX_NODES:
-            raise too_many_values()
-        last = first
-        if first[0] == "{":
-            seen: set[str] = set()
-            while (last := next(self.tokens))[0] != "}":
-                name = json.loads(last[0])
-                earlier = self._node((*route, name)) if name in seen else None
-                self.scan(next(self.tokens), (*route, name), Span(self.source, *last.span()))
-                if earlier and len(self.repeats) < MOST_REPEATS:
-                    self.repeats.append(Repeat(name, earlier, self._node((*route, name))))
-                seen.add(name)
-        elif first[0] == "[":
-            index = 0
-            while (last := next(self.tokens))[0] != "]":
-                self.scan(last, (*route, index), None)
-                index += 1
-        self.places[route] = (key, Span(self.source, first.start(), last.end()))
+    def value(self, depth: int, key: Span | None) -> Node:
+        self.size += 1
+        if depth > MAX_DEPTH or self.size > MAX_NODES:
+            raise too_deep() if depth > MAX_DEPTH else too_many_values()
+        token, start = self.token, self.start
+        value = self._table(depth + 1) if token == "{" else self._list(depth + 1) if token == "[" else self._scalar()
+        node = Node(value, Span(self.source, start, self.end), key)
+        self._advance()
+        return node
 
-    def _node(self, route: Route) -> Node:
-        """The value that was last scanned there."""
-        span = self.places[route][1]
-        return attach(json.loads(self.text[span.start : span.end]), self.places, route)
+    def _advance(self) -> None:
+        for match in self.matches:
+            if match[1] is None:
+                self.token, (self.start, self.end) = match[2], match.span(2)
+                return
+            self._allow("comment", *match.span(1))
+
+    def _allow(self, kind: LibertyKind, start: int, end: int) -> None:
+        if len(self.liberties) < MAX_NODES:
+            self.liberties.append(Liberty(kind, Span(self.source, start, end)))
+
+    def _table(self, depth: int) -> dict[str, Node]:
+        table: dict[str, Node] = {}
+        self._advance()
+        while self.token != "}":
+            name, key = self._key(), Span(self.source, self.start, self.end)
+            self._advance()
+            if self.token != ":":
+                raise ParseError("expecting ':' delimiter", self.start)
+            self._advance()
+            node = self.value(depth, key)
+            if name in table and len(self.repeats) < MOST_REPEATS:
+                self.repeats.append(Repeat(name, table[name], node))
+            table[name] = node
+            self._comma(node, "}")
+        return table
+
+    def _list(self, depth: int) -> list[Node]:
+        items = []
+        self._advance()
+        while self.token != "]":
+            items.append(node := self.value(depth, None))
+            self._comma(node, "]")
+        return items
+
+    def _comma(self, last: Node, closer: str) -> None:
+        if self.token == ",":
+            start = self.start
+            self._advance()
+            if self.token == closer:
+                self._allow("trailing comma", start, start + 1)
+        elif self.token != closer:
+            end = last.span.end
+            if not (self.token.startswith('"') and "\n" in self.source.text[end : self.start] and self._is_hjson):
+                raise ParseError("expecting ',' delimiter", self.start)
+            self._allow("line without its comma", end - 1, end)
+
+    @cached_property
+    def _is_hjson(self) -> bool:
+        return any(f'"{key}"' in self.source.text for key in _OF_DEEPSPEED)
+
+    def _key(self) -> str:
+        if self.token.startswith(('"', "'")):
+            return self._string()
+        if not _BARE_KEY.fullmatch(self.token):
+            raise ParseError("expecting property name enclosed in double quotes", self.start)
+        self._allow("key without quotes", self.start, self.end)
+        return self.token
+
+    def _string(self) -> str:
+        token = self.token
+        if len(token) == 1:
+            raise ParseError("unterminated string", self.start)
+        if token[0] == "'":
+            self._allow("string in single quotes", self.start, self.end)
+            token = '"' + re.sub(r'\\.|"', lambda match: _REQUOTED.get(match[0], match[0]), token[1:-1]) + '"'
+        if "\\" not in token and token.isprintable():
+            return token[1:-1]
+        try:
+            return str(json.loads(token))
+        except json.JSONDecodeError as error:
+            raise ParseError(error.msg.removesuffix(" at"), min(self.start + error.pos, self.end - 1)) from None
+
+    def _scalar(self) -> object:
+        token = self.token
+        if token.startswith(('"', "'")):
+            return self._string()
+        if token in _WORDS:
+            return _WORDS[token]
+        if number := _NUMBER.fullmatch(token):
+            return float(token) if number.lastindex else int(token)
+        if not (number := _JSON5_NUMBER.fullmatch(token)):
+            raise ParseError("expecting value", self.start)
+        self._allow("number that only JSON5 allows", self.start, self.end)
+        return int(token, 0) if number[1] else float(token)

@@ -7,21 +7,24 @@ from typing import Any
 import yaml
 
 from preflight.core.document import Computed, Document, Liberty, Node, Repeat
+from preflight.core.lazy import regex
 from preflight.core.span import Source, Span
 from preflight.sources.errors import MAX_DEPTH, MAX_NODES, MOST_REPEATS, ParseError, UnreadableError, too_deep
+from preflight.sources.resemblance import are_training_keys
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_LONGEST_FOR_PYTHON = 2**16  # PyYAML's own scanner is slow
 _STANDARD = "tag:yaml.org,2002:"
 _TYPED = {_STANDARD + name for name in ("null", "bool", "int", "float")}
 _RESOLVER: Any = yaml.resolver.Resolver()
 _CONSTRUCTOR: Any = yaml.constructor.SafeConstructor()
+_COMMENT_OR_TABS = regex(r"""(?<![^\s"'\]}])#[^\r\n]*|(\t+)""")
 
 
 def parse(source: Source) -> Document:
-    """The first document that holds anything. The others must still be valid."""
+    """Of several documents one is read. The others must still be valid."""
     try:
-        builder = _Builder(source)
-        roots = list(builder.documents())
+        return _document(source)
     except yaml.MarkedYAMLError as error:
         if "depth" in str(error.problem):  # libyaml's own limit, met while it looks ahead
             raise too_deep() from None
@@ -29,8 +32,40 @@ def parse(source: Source) -> Document:
     except yaml.reader.ReaderError as error:
         character = error.character if isinstance(error.character, str) else chr(error.character)
         raise ParseError(f"the character {character!r} is not allowed", source.text.find(character)) from None
-    root = next((root for root in roots if root.value is not None), Node({}, Span(source, 0, 0)))
+
+
+def _document(source: Source) -> Document:
+    try:
+        roots = list((builder := _Builder(source, _LOADER)).documents())
+        builder.liberties += _tabs(source) if "\t" in source.text else ()
+    except yaml.scanner.ScannerError as error:
+        # A block of text that starts with a tab is valid, and only libyaml stops at it.
+        if "an indentation space" not in str(error.problem) or len(source.text) > _LONGEST_FOR_PYTHON:
+            raise
+        roots = list((builder := _Builder(source, yaml.SafeLoader)).documents())
+    root = _chosen(roots, source)
     return Document(source, "yaml", root, repeats=tuple(builder.repeats), liberties=tuple(builder.liberties))
+
+
+def _chosen(roots: list[Node], source: Source) -> Node:
+    """The first that looks like a training config, or else the first that holds anything."""
+    filled = [root for root in roots if root.value is not None] or [Node({}, Span(source, 0, 0))]
+    configs = (root for root in filled if are_training_keys(path[-1] for path, _ in root.walk()))
+    return next(configs, filled[0]) if filled[1:] else filled[0]
+
+
+def _tabs(source: Source) -> Iterator[Liberty]:
+    """libyaml takes a tab for a space. PyYAML's own scanner takes one only in quotes, a block of text or a comment."""
+    text, done = source.text, 0
+    quoted: Iterator[Any] = (token for token in yaml.scan(text, _LOADER) if getattr(token, "style", None))
+    stretches = [(token.start_mark.index, token.end_mark.index, token.style) for token in quoted]
+    for start, end, style in [*stretches, (len(text), len(text), "")]:
+        if style in ("|", ">"):  # its first line is not yet text
+            start = end if (line_end := text.find("\n", start, end)) < 0 else line_end
+        for match in _COMMENT_OR_TABS.finditer(text, done, start):
+            if match[1]:
+                yield Liberty("tab", Span(source, *match.span()))
+        done = end
 
 
 def _located(error: yaml.MarkedYAMLError) -> ParseError:
@@ -44,11 +79,12 @@ def _located(error: yaml.MarkedYAMLError) -> ParseError:
 
 
 class _Builder:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, loader: Any) -> None:
         self.source = source
-        self.next_event: Callable[[], Any] = _LOADER(source.text).get_event
+        self.next_event: Callable[[], Any] = loader(source.text).get_event
         self.anchors: dict[str, tuple[Node, int]] = {}  # with the number of values that an alias of it adds
         self.size = 0
+        self.document_start = 0
         self.repeats: list[Repeat] = []
         self.liberties: list[Liberty] = []
 
@@ -56,6 +92,7 @@ class _Builder:
         while event := self.next_event():
             if isinstance(event, yaml.DocumentStartEvent) and self.size:
                 self.liberties.append(Liberty("second document", self._span(event, event)))
+                self.document_start = self.liberties[-1].span.start
             if isinstance(event, yaml.NodeEvent):
                 yield self._node(event, 0)
 
@@ -81,7 +118,10 @@ class _Builder:
             raise _too_large()
         if (tag := event.tag) is not None and tag != "!" and tag not in _CONSTRUCTOR.yaml_constructors:
             self.liberties.append(Liberty("tag", self._span(event, event)))
-        if event.anchor:  # until it is complete, an alias of it is a cycle
+        if event.anchor:
+            if (earlier := self.anchors.get(event.anchor)) and earlier[0].span.start >= self.document_start:
+                self.liberties.append(Liberty("repeated anchor", self._span(event, event)))
+            # Until it is complete, an alias of it is a cycle.
             self.anchors[event.anchor] = (Node(Computed(f"*{event.anchor}"), self._span(event, event)), 1)
         if kind is yaml.ScalarEvent:
             value, last = _scalar(tag, event.value, event.implicit), event
@@ -115,16 +155,28 @@ class _Builder:
         while type(event := self.next_event()) is not yaml.MappingEndEvent:
             key = self._node(event, depth)
             node = self._node(self.next_event(), depth, key.span)
-            name = key.value if isinstance(key.value, str) else key.span.text
+            name = key.value if isinstance(key.value, str) else self._name_of(key)
             # `<<: !include` waits for its file.
             if name == "<<" and key.span.text == "<<" and not isinstance(node.value, Computed):
                 for parent in node.value if isinstance(node.value, list) else [node]:
+                    if not isinstance(parent.value, dict | Computed):
+                        self.liberties.append(Liberty("merge of what is no mapping", key.span))
                     merged = parent.children | merged
                 continue
             if name in own and name != "<<" and len(self.repeats) < MOST_REPEATS:
                 self.repeats.append(Repeat(name, own[name], node))
             own[name] = node
         return merged | own if merged else own, event
+
+    def _name_of(self, key: Node) -> str:
+        """Of a key that is not text. Python cannot hash a list or a dict, unless a tag makes something else of it."""
+        name, start = key.span.text, key.span.start
+        if isinstance(key.value, list | dict) and not name.startswith("!"):
+            is_jinja = self.source.text.startswith("{{", start - 1)
+            self.liberties.append(
+                Liberty("placeholder in double braces" if is_jinja else "list or mapping as a key", key.span)
+            )
+        return name
 
 
 def _too_large() -> UnreadableError:

@@ -82,7 +82,7 @@ def test_a_linked_file_keeps_its_place(config):
 )
 def test_settings_that_were_not_read_or_do_not_apply(config, offload):
     write("ds.json", json.dumps(ZERO3))
-    write("hjson.json", '{"zero_optimization": {"stage": 3,},}')
+    write("hjson.json", '{"zero_optimization": {"stage": 3}, "name": no quotes\n}')
     write("dataset.json", '{"split": "train"}')
     read = facts(write("a.yaml", config))
     assert (read.get("parallel.sharding", UNKNOWN), read.get("memory.offload", UNKNOWN)) == (UNKNOWN, offload)

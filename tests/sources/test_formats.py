@@ -97,7 +97,7 @@ def test_values_are_the_real_loaders():
         ("a: 1\nb: 'open\nc: 2\n", "yaml", (2, 4), "quoted scalar"),
         ("a: *nowhere\n", "yaml", (1, 4), "no anchor"),
         ("é: 1\nb: \x07\n", "yaml", (2, 4), "not allowed"),
-        ('{"a": 1,\n}', "json", (1, 8), "trailing comma"),
+        ('{"a": 1,,\n}', "json", (1, 9), "property name"),
         ('{"a": 1\n "b": 2}', "json", (2, 2), "delimiter"),
         ("", "json", (1, 1), "expecting value"),
         ("A=1\nB 2\n", "env", (2, 1), "NAME=value"),

@@ -134,7 +134,8 @@ def test_accelerates_precision_is_an_error_only_where_no_flag_overrides_it():
         ("duplicate-key", "a.json", '{"lr": 1, "epochs": 1, "lr": 1}', '{"epochs": 1, "lr": 1}'),
         ("duplicate-key", "a.env", "A=1\nB=1\nA=1\n", "B=1\nA=1\n"),
         ("duplicate-flag", "a.sh", f"{TRAIN} --lr 1 --lr 2", f"{TRAIN} --lr 2"),
-        ("syntax-error", "a.json", '{"lr": 1, "epochs": 1,\n}', '{"lr": 1, "epochs": 1\n}'),
+        ("loader-refuses-file", "a.json", '{"lr": 1, "epochs": [1,],\n}', '{"lr": 1, "epochs": [1]\n}'),
+        ("loader-refuses-file", "a.yaml", AXOLOTL + "seed:\t1\t\t# a\tb\n", AXOLOTL + "seed: 1 # a\tb\n"),
     ],
 )
 def test_fixes(rule, name, old, new):
