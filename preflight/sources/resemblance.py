@@ -29,7 +29,7 @@ _BARE_PLACEHOLDER = regex(
 # Those of envsubst, Python, autoconf, Jinja and ERB. `${a.b}` is left out: it is OmegaConf's, and nothing fills it in.
 _PLACEHOLDER = (
     r"(?:\$\{[A-Z_][A-Z\d_]*(?::?[-=][^{}\n]{0,200})?\}|\$\(?[A-Z_][A-Z\d_]*\)?|%\(\w+\)[\d.]*[a-z]|%[\d.]*[sdfgr]\b"
-    r"|@\w+@|%\w+%|<\w[\w -]{0,80}>|<%[^\n]{0,200}?%>|\{\{[^\n]{0,200}?\}\}|\{%[^\n]{0,200}?%\}|(?<!\$)\{\w+\})"
+    r"|@\w+@|%\w+%|<\w[\w -]{0,80}>|<%[^\n]{0,200}?%>|\{\{[^{}\n]{0,200}\}\}|\{%[^\n]{0,200}?%\}|(?<!\$)\{\w+\})"
 )
 _PLACEHOLDER_LINE = regex(rf"(?m)^[ \t]*(?:{_PLACEHOLDER}|\$\{{?\w+\}}?|__\w+__)[ \t]*\r?$")
 _PLACEHOLDER_IN_YAML = regex(_PLACEHOLDER)

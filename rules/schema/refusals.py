@@ -32,6 +32,7 @@ _STRICT_ON_DEEPSPEED = ("axolotl", "llamafactory", "accelerate")  # they parse i
 _OWN_LOADERS = ("lightning", "generic", "yolov5")  # their scripts bring their own
 _STRICT_TOML = ("prime", "torchtitan")
 _ENCODINGS = ("wide encoding", "byte that is not UTF-8")
+_CONTENT = regex(r"(?m)^\w")
 _CODING_LINE = regex(r"(?:.*\n)?[ \t]*#.*coding[:=]")
 
 
@@ -73,13 +74,19 @@ def _harm_in_json(liberty: Liberty, document: Document, run: Run, machine: Machi
 
 
 def _harm_of_tab(loader: str | None, owner: str | None, machine: Machine) -> Severity | None:
-    """Only PyYAML's own scanner refuses it. Those who can have libyaml scan for them do not."""
+    """PyYAML's own scanner refuses it. Ultralytics, jsonargparse and OmegaConf 2.4 use libyaml."""
     if loader == "omegaconf":
         version = machine.packages.release("omegaconf")
         return "warning" if version is None else "error" if version < (2, 4) else None
     if loader == "jsonargparse" or owner == "ultralytics":
         return None
-    return "note" if loader is None else "warning" if owner in _OWN_LOADERS else "error"
+    return "note" if loader is None else "warning" if owner in (*_OWN_LOADERS, None) else "error"
+
+
+def _is_bundle(liberty: Liberty, document: Document) -> bool:
+    """A config that follows another document is likely cut out of the file before the trainer gets it."""
+    is_later = liberty.kind == "second document" and document.root.span.start > liberty.span.start
+    return is_later and bool(_CONTENT.search(document.source.text, 0, liberty.span.start))
 
 
 def _harm_in_yaml(liberty: Liberty, document: Document, run: Run, machine: Machine) -> Severity | None:
@@ -91,7 +98,7 @@ def _harm_in_yaml(liberty: Liberty, document: Document, run: Run, machine: Machi
     if liberty.kind == "placeholder in double braces":  # it may be filled in before the loader sees it
         return "warning" if loader else "note"
     if loader is not None:
-        return "warning" if owner in _OWN_LOADERS else "error"
+        return "warning" if owner in _OWN_LOADERS or _is_bundle(liberty, document) else "error"
     return None if liberty.kind == "tag" else "note" if liberty.kind == "second document" else "warning"
 
 

@@ -79,6 +79,8 @@ def test_deepspeeds_settings_by_who_opens_them(text, entry, content, expected):
         ("a.yaml", AXOLOTL + "[a, b]: 1\n", [], "error"),
         ("a.yaml", OWN + "? !!python/tuple [a, b]\n: 1\n", [], None),
         ("a.yaml", AXOLOTL + "<<: base\n", [], "error"),
+        ("a.yaml", "kind: Job\n---\n" + AXOLOTL, [], "warning"),
+        ("a.yaml", "---\n# why\n---\n" + AXOLOTL, [], "error"),
     ],
 )
 def test_by_the_loader(name, text, given, expected):
