@@ -6,9 +6,11 @@ from functools import lru_cache
 
 from click import style
 
+from preflight.core.secrets import without_env_secrets
 from preflight.core.span import Source, Span
 from preflight.engine.result import Place
 from preflight.report.safe_text import printable, without_secrets
+from preflight.sources.load import format_of
 
 _WIDEST = 110
 
@@ -43,7 +45,8 @@ def _window(span: Span) -> tuple[str, int, int]:
 
 @lru_cache(maxsize=4)  # a minified file is one line, which every finding shows
 def _safe_line(source: Source, number: int) -> str:
-    return printable(without_secrets(source.line(number)))
+    hide = without_env_secrets if format_of(source.name) == "env" else without_secrets
+    return printable(hide(source.line(number)))
 
 
 def _columns(text: str) -> int:

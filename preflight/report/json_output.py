@@ -16,6 +16,7 @@ from preflight.engine.overlaps import overlapping
 from preflight.engine.result import Place, Report
 from preflight.report.estimate import evidence_of
 from preflight.report.facts import facts_of
+from preflight.report.safe_text import inert_json
 
 Json = dict[str, Any]
 
@@ -24,7 +25,7 @@ _OUR_OWN_WORDS = ("rule", "severity", "origin", "dialect", "verdict", "page")  #
 
 
 def dumps(fields: Json) -> str:
-    return json.dumps({"version": VERSION, **_without_secrets(fields)}, indent=2)
+    return inert_json(json.dumps({"version": VERSION, **_without_secrets(fields)}, indent=2))
 
 
 def _without_secrets(value: Any) -> Any:

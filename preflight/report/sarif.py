@@ -13,7 +13,7 @@ from preflight.core.units import plural
 from preflight.engine.result import Patch, Place, Report, Reported
 from preflight.report.github import repository_path
 from preflight.report.json_output import Json
-from preflight.report.safe_text import one_line, without_secrets
+from preflight.report.safe_text import inert_json, one_line, without_secrets
 from preflight.report.text import distinct, remarks
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
@@ -36,7 +36,7 @@ def sarif_text(report: Report, rules: Mapping[str, Rule]) -> str:
         "columnKind": "unicodeCodePoints",
         "results": [_result(finding, list(examples).index(finding.rule)) for finding in findings],
     }
-    return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2)
+    return inert_json(json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2))
 
 
 def _not_checked(report: Report) -> list[str]:

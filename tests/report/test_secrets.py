@@ -1,5 +1,7 @@
 """No credential reaches any output, by whatever way it came."""
 
+import json
+import re
 import subprocess
 from pathlib import Path
 
@@ -135,3 +137,104 @@ def test_no_value_or_name_drives_the_terminal(verb, monkeypatch):
         *verb.split(), write("a\x1b]0;\n::b.yaml", text), "--target", "1xH100", "--set", "model.params=1e9"
     ).output
     assert not [each for each in ("\x1b]", "\a", "\n::", "\u202e") if each in said]
+
+
+CAPPED = "PYTORCH_MPS_HIGH_WATERMARK_RATIO=0.7\n"
+OWN = "lr: 0.5\nepochs: 3\n"
+PASSWORD = "Zq7madeupXk29"
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.env", f"0{SECRET}\n"),
+        ("a.env", "DB_PASSWORD=\nmadeup!\n"),
+        ("a.env", f"WANDB_API_KEY_TEAM={SECRET}\nWANDB_API_KEY_TEAM=b"),
+        ("a.env", f"WB={SECRET}\nWB=b"),
+        ("a.env", f"DB=madeup\n# or madeup\n{CAPPED}"),
+        ("a.yaml", f"{OWN}wandb:\n  key: {SECRET}\n  key: b"),
+        ("a.yaml", f"{OWN}api_key:\n  {SECRET}\napi_key: b\nwarmup_steps: 0500"),
+        ("a.yaml", f"{OWN}password: my madeup phrase\npassword: b"),
+        ("a.sh", f"HF_TOKEN_WRITE={SECRET}; V=$HF_TOKEN_WRITE; {USES}"),
+    ],
+)
+def test_less_plain_ways_to_write_one(name, text):
+    write(name, text)
+    said = "".join(cli("check", name, *flags.split()).output for flags in ("", "--diff --unsafe-fixes"))
+    assert f"{name}:" in said
+    assert SECRET[:12] not in said
+    assert "madeup" not in said
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        f"wandb_api_key: ${{oc.env:ANY,{PASSWORD}}}",
+        f"wandb: ${{oc.env:WANDB_API_KEY,{PASSWORD}}}",
+        f'API_KEY="${{1:-{PASSWORD}}}"',
+        f'A="AccountName=a;AccountKey={PASSWORD}=="',
+        f'{{"sasToken2Write": "{PASSWORD}"}}',
+        f"wandb login --host=https://example.invalid {PASSWORD}",
+        f"wandb login --relogin --host https://example.invalid {PASSWORD}",
+        f"curl -sSu ann:{PASSWORD} https://example.invalid",
+        f"curl https://example.invalid --user 'ann:{PASSWORD}'",
+        f"A=https://hooks.slack.com/services/T000/B000/{PASSWORD}",
+        f"notify: https://discord.com/api/webhooks/1234/{PASSWORD}",
+        f"A=https://ann:a/{PASSWORD}@example.invalid/1",
+        f"A=https://ann:a@{PASSWORD}@example.invalid/1",
+    ],
+)
+def test_more_lines_that_hold_one(line):
+    forget_secrets()
+    assert "madeup" not in without_secrets(line)
+    assert len(without_secrets(line)) == len(line)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        f"revision: {SECRET}",
+        f"token_model_revision: {SECRET}",
+        f"REV={SECRET}; python train.py --token_budget 100000000000000 --model_revision {SECRET}",
+        f"pip install git+https://example.invalid:8443/a.git@{SECRET}",
+        f"pip install git+https://example.invalid:$PORT/a.git@{SECRET}",
+        f"token_cache: /data/{SECRET}",
+        "key: Llama2ForSequenceClassification",
+        "PASSWORD=$1 python train.py --lr 0.5",
+        "docker run -u ubuntu:ubuntu image",
+        "curl -u ann:$PASSWORD https://example.invalid",
+        "password: null # none is needed",
+        "prompt_key: ${oc.env:COLUMN,${data.column}}",
+        "prompt_key:\n  question",
+    ],
+)
+def test_what_a_finding_needs_is_shown(line):
+    forget_secrets()
+    note_text(line)
+    assert without_secrets(line) == line
+
+
+def test_a_revision_in_an_env_file_is_shown():
+    assert SECRET in cli("check", write("a.env", f"MODEL_REVISION={SECRET}\nMODEL_REVISION=main")).output
+
+
+@pytest.mark.parametrize("name", ["a b.env", " a.env", 'a"\\.env', "a\tb\n.env", "é b/é.env"])
+@pytest.mark.parametrize("tool", ["patch -p0 --batch", "git apply -p0 --unidiff-zero"])
+def test_a_diff_applies_whatever_the_name(name, tool):
+    write(name, f"A=madeup\n{CAPPED}B=madeup\n")
+    subprocess.run(tool.split(), input=cli("check", "--diff", name).stdout_bytes, check=True, capture_output=True)
+    assert "LOW_WATERMARK" in Path(name).read_text().splitlines()[2]
+
+
+@pytest.mark.parametrize(
+    "command", [*(f"check -v --format {format}" for format in FORMATS), "show", "show --format json", "estimate"]
+)
+def test_no_text_from_a_file_is_a_runners_command(command):
+    bad = "##[error]x " + "::error::x " * 20
+    name = write("::error::a.yaml", f'model_name_or_path: "{bad}"\nlearning_rate: 0.5\noptim: "{bad}"')
+    write("sub/a.yaml", OWN)
+    write("sub/preflight.toml", f'ignore = ["x\\n{bad}"]')
+    results = [cli(*command.split(), "--target", "1xH100", path) for path in (name, "sub")]
+    assert not re.search(r"(?m)^\s*::error::|##\[", "".join(result.output for result in results))
+    if "json" in command:
+        assert "##[error]" in str(json.loads(results[0].stdout))

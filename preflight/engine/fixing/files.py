@@ -10,10 +10,17 @@ from difflib import unified_diff
 from pathlib import Path
 
 from preflight.core.errors import PreflightError
+from preflight.core.lazy import regex
 from preflight.core.records import dataclass
-from preflight.core.secrets import without_secrets
+from preflight.core.secrets import hidden, without_env_secrets, without_secrets
 from preflight.engine.fixing.splice import Splice, spliced
 from preflight.sources.encoding import encoding_of
+from preflight.sources.load import format_of
+
+# Any other line of a .env file may hold a credential that nothing gives away, even a comment.
+_HARMLESS_IN_ENV = regex(
+    r"\s*(?:(?:export\s+)?(?:(?:PYTORCH|TORCH|CUDA|NCCL|OMP)_\w+=\S*|\w+=(?:[\d.]{0,4}|(?i:true|false)))\s*)?"
+)
 
 
 @dataclass(frozen=True)
@@ -24,14 +31,25 @@ class Change:
 
     def diff(self) -> str:
         """With as many lines of context as hold no credential. One on a changed line is starred out."""
-        name = os.path.relpath(self.path)
+        name, is_env = _in_header(os.path.relpath(self.path)), format_of(self.path) == "env"
+        hide = without_env_secrets if is_env else without_secrets
         old, new = (_lines(data.decode(encoding_of(data)[1])) for data in (self.old, self.new))
         for context in (3, 2, 1, 0):
             plain = list(unified_diff(old, new, name, name, n=context))
-            lines = [line[:1] + without_secrets(line[1:]) for line in plain]
-            if not any(line[0] == " " and line != safe for line, safe in zip(plain, lines, strict=True)):
+            around = [line[1:] for line in plain if line[0] == " "]
+            if all(hide(line) == line and (not is_env or _HARMLESS_IN_ENV.fullmatch(line)) for line in around):
                 break
+        lines = [*map(hidden, plain[:2]), *(line[:1] + hide(line[1:]) for line in plain[2:])]
         return "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
+
+
+def _in_header(name: str) -> str:
+    """As git writes it: a tab ends a name with spaces, and one that would not survive that is quoted as in C."""
+    name = name.replace(os.sep, "/")
+    if name.isprintable() and name == name.strip() and not {'"', "\\"} & set(name):
+        return f"{name}\t" if " " in name else name
+    escaped = (chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:03o}" for byte in os.fsencode(name))
+    return f'"{"".join(escaped)}"'
 
 
 def edited(data: bytes, splices: Iterable[Splice]) -> bytes:
