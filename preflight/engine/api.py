@@ -22,8 +22,8 @@ def check(
     *paths: str | os.PathLike[str],
     target: str | None = None,
     facts: Mapping[str, object] | None = None,
-    select: Sequence[str] = (),
-    ignore: Sequence[str] = (),
+    select: str | Sequence[str] = (),
+    ignore: str | Sequence[str] = (),
     this_process: bool = False,
 ) -> Report:
     """Check configs, launch scripts, .env files or folders, as `preflight check` does.
@@ -34,7 +34,7 @@ def check(
     environment and packages, on this host. One path may then name a config that the command line does not.
     """
     forget_secrets()
-    options = Options(target=target, facts=facts or {}, select=select, ignore=ignore)
+    options = Options(target=target, facts=facts or {}, select=_names(select), ignore=_names(ignore))
     if this_process:
         from preflight.engine.own_process import check_own_process
 
@@ -42,6 +42,11 @@ def check(
             raise PreflightError("with this_process, give at most one path: the config")
         return check_own_process(options, os.fspath(paths[0]) if paths else None)
     return check_paths([os.fspath(path) for path in paths] or ["."], options)
+
+
+def _names(given: str | Sequence[str]) -> Sequence[str]:
+    """A string is read as the flag would be."""
+    return given.replace(",", " ").split() if isinstance(given, str) else given
 
 
 def check_paths(paths: Sequence[str], options: Options) -> Report:
@@ -52,7 +57,7 @@ def check_in(workspace: Workspace, paths: Sequence[str]) -> Report:
     report, options = Report(), workspace.options
     for part in _digests(paths, workspace, report.notices, report.findings.append, _judged):
         report.add(part)
-    report.notices[:] = map(hidden, report.notices)
+    report.notices[:] = map(hidden, dict.fromkeys(report.notices))  # files share a machine and a .env
     faults = [finding.message for finding in report.findings if finding.rule == INTERNAL_ERROR]
     if not (report.rules_run or len(report.findings) > len(faults) or options.hook):
         wanted = ", ".join(dict.fromkeys(item.needs for item in report.not_checked))

@@ -1,23 +1,29 @@
 """One thing to judge, with all that was collected about it."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
 from preflight.core.document import Document
+from preflight.core.environment import Environment
 from preflight.core.machine import Machine
 from preflight.core.records import dataclass
 from preflight.core.rule import Rule
 from preflight.core.run import NO_DIALECT, Run
 from preflight.core.span import Span
+from preflight.core.units import parse_rate
 from preflight.dialects import dialect_named
 from preflight.engine.given_facts import PACKAGE
-from preflight.engine.registry import Rules
+from preflight.engine.ignores import names_in
+from preflight.engine.registry import Rules, expand
 from preflight.engine.settings import Settings
 from preflight.engine.workspace import Workspace
 from preflight.launch.job import Job
 from preflight.resolve import resolve
 from preflight.resolve.jobs import Reading
+
+_MOST_IGNORES = 200  # looked up for one file; a near name is slow to find
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +58,24 @@ class Entry:
             found.append(f"{self.name} is only part of a run; check the script that launches it to check the whole")
         elif not (params := self.run.model.params).known and params.reason.startswith("the model `"):
             found.append(f"{self.name}: {params.reason}")
+        if (network := self.machine.network).known and parse_rate(network.value) is None:
+            place = network.span or self.machine.label
+            found.append(f'{place}: `network` states no speed, such as "10 Gbit/s", so the speed is unknown')
+        for document in self.documents:
+            if "preflight:" in document.source.text:
+                found += self._idle_ignores(document)
         return found
+
+    def _idle_ignores(self, document: Document) -> Iterator[str]:
+        """The whole pack is loaded only for a name that the rules at hand lack."""
+        at_hand = self.rules.about(frozenset((Document, Environment, Run, *self.run.configs)))
+        names = {name for rule in at_hand for name in (rule.name, rule.family)}
+        for name, span in islice(names_in(document.source), _MOST_IGNORES):
+            try:
+                if name not in names:
+                    expand(name, self.rules)
+            except ValueError as error:
+                yield f"{span}: {error}, so the comment does not ignore it"
 
     @property
     def title(self) -> str:

@@ -35,6 +35,7 @@ class Gate:
     argv: Sequence[str] = ()
     config: str | None = None
     report: Report = field(default_factory=Report)
+    way_to_name: str = "see --config"  # a config that the command does not name
 
     def __post_init__(self) -> None:
         self._workspace = workspace = Workspace(self.options)
@@ -52,7 +53,8 @@ class Gate:
             self.report.notices.append(
                 f"{self.config} was not checked: it does not look like a training config"
                 if self.config
-                else "no training config was found in the command, so only the environment was checked; see --config"
+                else "no training config was found in the command, so only the environment was checked; "
+                + self.way_to_name
             )
         self._readings = with_script(self._readings, trace)
         first = _first_file(self._readings[0])

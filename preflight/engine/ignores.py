@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from preflight.core.lazy import regex
 from preflight.core.rule import Rule
-from preflight.core.span import Span
+from preflight.core.span import Source, Span
 
 _COMMENT = regex(r"(?:#|//)\s*preflight:\s*ignore\[([^\]]*)\]")
 
@@ -14,6 +14,13 @@ def is_ignored(rule: Rule, span: Span) -> bool:
         return False
     named = {name.strip() for line in _lines(span) for match in _COMMENT.finditer(line) for name in match[1].split(",")}
     return rule.name in named or rule.family in named
+
+
+def names_in(source: Source) -> Iterator[tuple[str, Span]]:
+    """Each name in the file's comments, with the comment's place."""
+    for match in _COMMENT.finditer(source.text):
+        if "\n" not in match[0]:
+            yield from ((name, Span(source, *match.span())) for name in map(str.strip, match[1].split(",")) if name)
 
 
 def _lines(span: Span) -> Iterator[str]:

@@ -20,7 +20,8 @@ _SIZES_A_NODE = ("LOCAL_WORLD_SIZE", "LOCAL_SIZE")  # of torchrun, and of deepsp
 
 
 def check_own_process(options: Options, config: str | None) -> Report:
-    gate = _Started(replace(options, python=sys.executable), [sys.executable, *sys.orig_argv[1:]], config)
+    argv, way = [sys.executable, *sys.orig_argv[1:]], "name it, as in check(PATH, this_process=True)"
+    gate = _Started(replace(options, python=sys.executable), argv, config, way_to_name=way)
     gate.check()
     gate.report.notices[:] = map(hidden, gate.report.notices)
     return gate.report

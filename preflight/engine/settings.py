@@ -10,10 +10,14 @@ from preflight.core.finding import Severity
 from preflight.core.lazy import regex
 from preflight.core.records import dataclass, field
 from preflight.core.rule import Rule
+from preflight.core.span import Source
 from preflight.engine.registry import Rules
 from preflight.sources.encoding import decoded
+from preflight.sources.errors import UnreadableError
+from preflight.sources.load import parse
 
 _OUR_TABLE = regex(r"(?m)^[ \t]*(?:\[{1,2}[ \t]*)?tool\.preflight\b(?!-)")
+_OUR_KEY = regex(r"""(?<![\w/-])preflight["']?[ \t]*[.=\]]""")
 
 
 @dataclass(frozen=True)
@@ -85,9 +89,21 @@ def _settings_file_in(folder: str) -> Path | None:
         return Path(os.path.relpath(own))
     if os.path.isfile(shared := os.path.join(folder, "pyproject.toml")):
         with suppress(OSError):
-            if _OUR_TABLE.search(decoded(Path(shared).read_bytes())):
+            if _has_our_table(decoded(Path(shared).read_bytes())):
                 return Path(os.path.relpath(shared))
     return None
+
+
+def _has_our_table(text: str) -> bool:
+    """TOML has many ways to write it. The parser is loaded only where the usual one does not settle it."""
+    if "preflight" not in text:
+        return False
+    if _OUR_TABLE.search(text):
+        return True
+    with suppress(UnreadableError):
+        table = parse(Source("", text), "toml").find("tool.preflight") if _OUR_KEY.search(text) else None
+        return table is not None and isinstance(table.value, dict)
+    return False
 
 
 def _glob(pattern: str) -> re.Pattern[str]:
