@@ -1,7 +1,9 @@
 """The command line."""
 
 import io
+import os
 import sys
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
@@ -28,6 +30,13 @@ _COMMANDS = {
 
 
 class _Commands(click.Group):
+    def main(self, *args: Any, **settings: Any) -> Any:
+        if "_PREFLIGHT_COMPLETE" in os.environ:
+            from preflight.cli import shells
+
+            shells.register()
+        return super().main(*args, **settings)
+
     def invoke(self, ctx: click.Context) -> Any:
         forget_secrets()
         try:
@@ -37,8 +46,10 @@ class _Commands(click.Group):
         except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
             raise
         except Exception as error:
-            cause = f"a bug in preflight stopped it; please report this: {described(error)}"
-        say(f"{click.style('preflight:', fg='red', bold=True)} {printable_lines(cause)}", err=True)
+            cause = _failed_write(error) or f"a bug in preflight stopped it; please report this: {described(error)}"
+        with suppress(OSError):
+            say(f"{click.style('preflight:', fg='red', bold=True)} {printable_lines(cause)}", err=True)
+        _drop_unwritten()
         sys.exit(CANNOT)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -50,6 +61,23 @@ class _Commands(click.Group):
             return None
         command: click.Command = getattr(import_module(f"{__name__}.{_COMMANDS[name]}"), name.replace("-", "_"))
         return command
+
+
+def _failed_write(error: Exception) -> str:
+    import errno
+
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return f"{error.filename or 'the output'} could not be written: {os.strerror(error.errno).lower()}"
+    return ""
+
+
+def _drop_unwritten() -> None:
+    """Python would try again on its way out, and exit with 120."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

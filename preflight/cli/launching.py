@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 import click
 
-from preflight.cli import options, ranks
+from preflight.cli import completion, options, ranks
 from preflight.cli.output import CANNOT, GO, STOPPED, launch_decision, say, say_dry_run, say_report, way_past
 from preflight.core.errors import PreflightError
 from preflight.core.trial import Trial
@@ -62,7 +62,7 @@ class _WithCommand(click.Command):
 
 
 @click.command("dry-run", cls=_WithCommand)
-@click.argument("config", metavar="[CONFIG] [-- CMD...]", required=False)
+@click.argument("config", metavar="[CONFIG] [-- CMD...]", required=False, shell_complete=completion.files)
 @options.reading
 @options.choosing
 @options.strict
@@ -87,7 +87,7 @@ def dry_run(
         raise click.UsageError("Give a CONFIG, or a command after --.")
     if try_save and (stand_in or not argv):
         raise click.UsageError("--try-save needs the command itself: preflight dry-run --try-save -- CMD")
-    gate = Gate(Options(**given), argv, config)
+    gate = Gate(Options(**given), argv, config, way_to_name="name it before the --")
     gate.check()
     limits = Limits(steps or Limits.steps, timeout, max_memory, steps, try_save)
     code = ranks.dry_run_as_rank(gate, limits, strict=strict, output=output, verbose=verbose)
@@ -107,8 +107,8 @@ def dry_run(
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
-@click.argument("argv", metavar="-- CMD...", nargs=-1, required=True)
-@click.option("--config", metavar="FILE", help="The training config, where CMD does not name it.")
+@click.argument("argv", metavar="-- CMD...", nargs=-1, required=True, shell_complete=completion.files)
+@click.option("--config", **options.FILE, help="The training config, where CMD does not name it.")
 @click.option("--strict/--no-strict", default=True, help="Whether warnings stop the launch. They do by default.")
 @click.option("--force", is_flag=True, help="Report, then launch whatever was found.")
 @click.option("--dry-run/--no-dry-run", "with_dry_run", default=True, help="Whether to dry-run first.")
