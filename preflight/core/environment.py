@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from preflight.core.document import Document
+from preflight.core.document import Computed, Document
 from preflight.core.fact import Fact, Origin
 from preflight.core.records import dataclass, field
 
@@ -28,9 +28,11 @@ class Environment:
         """This environment with the variables of a .env file on top."""
         written: dict[str, Fact[str | None]] = {}
         for name, node in document.root.children.items():
-            origin: Origin | None = "written" if isinstance(node.value, str) else None
-            written[name] = Fact(node.value, origin, node.span, key=name, name=f"env.{name}")
-        return self.with_facts(written)
+            origin: Origin | None = None if isinstance(node.value, Computed) else "written"
+            fact = Fact(node.value, origin, node.span, key=name, name=f"env.{name}")
+            fact = Fact(None, "default", key=name, name=fact.name) if node.value is None else fact  # by `unset`
+            written[name] = fact.assumed(node.doubt) if node.doubt else fact
+        return self.with_facts(written, unseen=document.root.doubt)
 
     def with_facts(self, variables: Mapping[str, Fact[str | None]], *, unseen: str = "") -> "Environment":
         return Environment(self._inherited, {**self._written, **variables}, self._unseen or unseen)

@@ -3,6 +3,9 @@
 from preflight.core.records import dataclass
 from preflight.core.span import Source, Span
 
+# A script's `root.doubt` says why a run may not depend on it. This is the reason for one that is surely sourced.
+SOURCED = "the script that sources it goes on without it"
+
 
 @dataclass(frozen=True, eq=False)
 class Command:
@@ -24,6 +27,9 @@ class Script:
     unset: tuple[tuple[str, Span], ...]  # the uses, without a default, of variables that nothing sets
     abandoned: tuple[Span, ...]  # the runs that are still in the background when their batch job ends
     env_files: tuple[Source, ...] = ()  # those that it sources
+    faults: "tuple[Refusal, ...]" = ()  # where bash stops parsing each source; certain if that costs the run
+    fatal_endings: "tuple[Refusal, ...]" = ()  # Windows line endings that cost the run
+    glued: tuple[Span, ...] = ()  # the words in which an odd space hides the program of a training command
 
     def trains_at(self, command: Command) -> bool:
         return any(run.holds(command.span) for run in self.runs)
@@ -47,7 +53,7 @@ class OwnParser:
 
 @dataclass(frozen=True, eq=False)
 class Refusal:
-    """An override or a defaults entry at which Hydra stops."""
+    """A place at which a reader stops: Hydra at an override or a defaults entry, or a shell at its syntax."""
 
     message: str
     help: str

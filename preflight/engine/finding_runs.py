@@ -1,6 +1,7 @@
 """The runs that one file describes."""
 
 from collections.abc import Sequence
+from functools import reduce
 from pathlib import Path
 
 from preflight.core.document import Document
@@ -56,7 +57,7 @@ def find_runs(workspace: Workspace, item: Candidate, env_files: Sequence[str]) -
     env, env_documents = workspace.environment(env_files, inherit=machine.local)
     found = Found(item, machine, env_documents)
     if format == "env":
-        found.readings = [Reading(Job(None, env), None)]
+        found.readings = [Reading(Job(None, _env_alone(found, env, workspace)), None)]
     elif format == "shell":
         _read_script(found, document, env, workspace)
     elif format == "python":
@@ -83,6 +84,12 @@ def read_launches(
             break
         is_gated = is_gate and not any(document.format == "shell" for document in context.documents)
         readings += read_launch(launch, keys, here=is_gate and context.is_here, is_gated=is_gated)
+    for job in (reading.job for reading in readings):
+        if job.unread_program and job.launch:
+            source, file = job.launch.program.span.source, job.unread_program
+            name = source.name if source.is_file else "the command"
+            notice = f"{name} starts {file.name}, which was not read: {file.cause}"
+            notices += [] if notice in notices else [notice]
     return readings
 
 
@@ -105,6 +112,19 @@ def _read_config(item: Candidate, document: Document, env: Environment, workspac
     raise UnreadableError("it does not look like a training config")
 
 
+def _env_alone(found: Found, env: Environment, workspace: Workspace) -> Environment:
+    """One that holds shell code can only be sourced, so it is followed as a script is."""
+    from preflight.sources.env import is_template
+
+    document, *others = found.env_documents
+    if not document.root.doubt or document.problems or is_template(document.source):
+        return env
+    from preflight.launch.follow import follow_env_file
+
+    at_end = follow_env_file(document, Context(workspace.environment((), inherit=found.machine.local)[0]))
+    return reduce(Environment.extended, others, at_end.environment()) if at_end else env
+
+
 def _read_checkpoint(item: Candidate, workspace: Workspace) -> Found:
     from preflight.sources.checkpoints.folders import read_checkpoint
 
@@ -119,6 +139,7 @@ def _read_checkpoint(item: Candidate, workspace: Workspace) -> Found:
 
 def _read_script(found: Found, document: Document, env: Environment, workspace: Workspace) -> None:
     from preflight.launch.follow import follow_script
+    from preflight.launch.refusals import mentions_training
     from preflight.resolve.jobs.launched import without_config
 
     trace, at_end = follow_script(document, Context(env))
@@ -128,6 +149,9 @@ def _read_script(found: Found, document: Document, env: Environment, workspace: 
         found.readings, found.is_idle_script = [without_config(at_end)], True
         found.notices.append(f"no training command was found in {found.item.path}, so only what it exports was checked")
     found.readings = with_script(found.readings, trace)
+    script = found.readings[0].job.script
+    if script and (script.glued or any(mentions_training(fault.span.source.text) for fault in script.faults)):
+        found.is_idle_script = False  # the fault may be why none was found
 
 
 def _read_python(document: Document, env: Environment) -> list[Reading]:

@@ -54,7 +54,8 @@ class Context:
         fact = self.inherited.get(name)
         if not fact.known:
             return Word.unknown(used_at)
-        return None if fact.value is None else Word.of(fact.value, fact.span or used_at)
+        doubt = fact.reason if fact.span else ""  # that of a .env file's value
+        return None if fact.value is None else Word.of(fact.value, fact.span or used_at, doubt)
 
     def exporting(self, variables: Mapping[str, Word | None]) -> "Context":
         return replace(self, exports={**self.exports, **variables}) if variables else self

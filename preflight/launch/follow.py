@@ -27,6 +27,7 @@ def follow_script(document: Document, context: Context) -> tuple[Trace, Context]
         replace(context, documents=(document, *context.documents), shell=os.path.basename(document.source.name)),
         None,
     )
+    trace.submitted += [document.source] if context.allocation is not None else []
     state = State(context, (Word.unknown(document.source.point(0), ARGUMENT, is_open=True),))
     with _within_limits(trace, document.source.name):
         state = _run(text, state, document.source.name, trace)
@@ -36,6 +37,14 @@ def follow_script(document: Document, context: Context) -> tuple[Trace, Context]
 
             note_switched_off(trace)
     return trace, state.for_child()
+
+
+def follow_env_file(document: Document, context: Context) -> Context | None:
+    """What `set -a; source FILE` leaves. None where it could not all be followed."""
+    trace = Trace()
+    with _within_limits(trace, document.source.name):
+        state = _run(text_of(document), State(context, (), exports_all=True), document.source.name, trace)
+    return None if trace.notices else state.for_child()
 
 
 def follow_command(words: Sequence[Word], context: Context) -> tuple[Trace, Context]:
@@ -88,6 +97,8 @@ def _start_script(script: Script, trace: Trace) -> Sequence[Launch]:
             inner = behind_unread(script)
             return _start(inner, trace) if isinstance(inner, Command) else ()
         name = text.span.source.name
+        is_whole = text.text == text.span.source.text  # rather than a job that a script writes
+        trace.submitted += [text.span.source] if script.batch_options and is_whole else []
     context = replace(context, shell=script.text.shown)
     if script.batch_options:
         context = batch_context(text, context, script.batch_options)

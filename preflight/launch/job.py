@@ -10,7 +10,7 @@ from preflight.core.fact import Fact
 from preflight.core.records import dataclass, field
 from preflight.core.script import OwnParser, Script
 from preflight.launch.context import Context, Launch
-from preflight.launch.files import Files
+from preflight.launch.files import Files, Unread
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +30,7 @@ class Job:
     checkpoints: tuple[Checkpoint, ...] = ()  # one that is checked by itself
     script: Script | None = None  # on the first run of one, so that it is judged once
     own_parser: OwnParser | None = None
+    unread_program: Unread | None = None  # the Python file that it starts, where that should be here
     doubt: str = ""  # why it may not run as we read it, so that no finding on it is an error
     unread_config: str = ""  # why any key that we do not see may be set after all
     unread_flags: str = ""  # the same, where there most likely is none

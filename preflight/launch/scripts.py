@@ -5,6 +5,7 @@ import os
 from preflight.core.document import Document
 from preflight.core.lazy import regex
 from preflight.core.records import replace
+from preflight.core.script import SOURCED
 from preflight.launch.context import Context
 from preflight.launch.trace import LOOKUP, Trace
 from preflight.launch.words import UNKNOWN, Word
@@ -22,7 +23,7 @@ def text_of(document: Document) -> Word:
     return Word.of(text if "\n" in text else text.replace("\r", "\n"), document.root.span)
 
 
-def open_script(name: Word, context: Context, trace: Trace) -> tuple[Word, Context]:
+def open_script(name: Word, context: Context, trace: Trace, *, is_sourced: bool = False) -> tuple[Word, Context]:
     """Its text, and the context with it among the documents. Raises UnreadableError."""
     if (written := context.written.get(os.path.normpath(name.text))) is not None:
         if not written.text.strip(UNKNOWN + "\n"):
@@ -36,6 +37,8 @@ def open_script(name: Word, context: Context, trace: Trace) -> tuple[Word, Conte
     if real not in trace.read:
         script = load(path, "shell")
         is_plain = format_of(path) == "env" and not _SHELL_CODE.search(script.source.text)
+        unneeded = context.doubt or doubt or (SOURCED if is_sourced else "")
+        script = replace(script, root=replace(script.root, doubt=unneeded))
         trace.read[real] = load(path, "env") if is_plain else script
     document = trace.read[real]
     documents = context.documents if document in context.documents else (*context.documents, document)

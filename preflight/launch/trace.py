@@ -1,12 +1,13 @@
 """What following one script or command has found, and the limits that keep it quick."""
 
 from collections.abc import Iterable
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from preflight.core.document import Document
 from preflight.core.records import dataclass, field
 from preflight.core.script import Command, Script
-from preflight.core.span import Span
+from preflight.core.span import Source, Span
 from preflight.launch.context import Context, Launch
 from preflight.launch.words import Word
 
@@ -33,6 +34,7 @@ class Trace:
     commands: dict[Span, Command] = field(default_factory=dict)
     unset: dict[Span, str] = field(default_factory=dict)
     abandoned: list[Span] = field(default_factory=list)
+    submitted: list[Source] = field(default_factory=list)  # the files that sbatch is given
     # The branches that a settled test rules out, each with the text that it is in and the place that settled it.
     passed_over: "dict[int, tuple[Statement, Word, Span]]" = field(default_factory=dict)
     steps: int = 0
@@ -57,13 +59,21 @@ class Trace:
 
     def script(self, runs: Iterable[Context]) -> Script | None:
         """What rules are shown, given the contexts of the launches that train. None when no shell took part."""
-        if not self.commands:
+        scripts = [document for document in self.read.values() if document.format == "shell"]
+        if not (self.commands or scripts):
             return None
+        from preflight.launch import refusals
+
+        commands = tuple(self.commands.values())
+        training = tuple({command: None for context in runs for command in context.commands})
         return Script(
-            tuple(document.source for document in self.read.values() if document.format == "shell"),
-            tuple(self.commands.values()),
-            tuple({command: None for context in runs for command in context.commands}),
+            tuple(document.source for document in scripts),
+            commands,
+            training,
             tuple((name, place) for place, name in self.unset.items()),
             tuple(dict.fromkeys(self.abandoned)),
             tuple(document.source for document in self.read.values() if document.format == "env"),
+            tuple(refusals.syntax_faults(scripts, commands, training)) if scripts else (),
+            tuple(refusals.fatal_endings(scripts, commands, training, self.submitted)),
+            tuple(islice(refusals.glued_launches(commands), MOST_LAUNCHES)),
         )

@@ -16,7 +16,6 @@ from preflight.core.secrets import note_text
 from preflight.core.span import Source, Span
 from preflight.sources.causes import hidden_cause
 from preflight.sources.encoding import decoded, encoding_of
-from preflight.sources.env import parse_env
 from preflight.sources.errors import MAX_BYTES, ParseError, UnreadableError, too_deep
 
 _FORMATS = {".toml": "toml", ".yaml": "yaml", ".yml": "yaml", ".json": "json", ".jsonc": "json", ".env": "env"}
@@ -40,6 +39,8 @@ def is_script(path: str | Path) -> bool:
     if is_script_name(path):
         return True
     try:
+        if (draft := draft_of(path)) is not None:
+            return bool(_SHEBANG.match(decoded(draft[:200])))
         if not os.path.isfile(path):
             return False
         with open(path, "rb") as file:
@@ -93,6 +94,8 @@ def load_own(path: str | Path, format: str = "toml") -> Document:
 def parse(source: Source, format: str, variables: Mapping[str, str] | None = None) -> Document:
     """A syntax error gives an empty document that holds the problem."""
     if format == "env":
+        from preflight.sources.env import parse_env
+
         return parse_env(source, variables or {})
     if format in ("shell", "python"):  # code has no values until it is followed
         return Document(source, format, Node({}, Span(source, 0, len(source.text))))

@@ -1,4 +1,4 @@
-"""Bash's syntax in a script that another shell runs."""
+"""Syntax at which the shell that runs a script stops."""
 
 import os
 
@@ -8,6 +8,32 @@ from preflight.core.span import Span
 
 # dash stops at each: a slice or a replacement, an item of an array, and an array.
 _BASH_ONLY = regex(r"(?m)^[^#\n']*?(\$\{(?:@|\w+)(?::\d|/|\[)[^}\n]*\}|(?<!\S)\w+\+?=\()")
+
+
+@rule("error")
+def shell_syntax_error(script: Script) -> Findings:
+    """Bash stops at a command that it cannot parse, and runs nothing from there on.
+
+    It is an error when a training command is lost by it. It is a warning where the training stands above the fault or
+    in another file, in a template, and for a Markdown fence or a here-document that never ends, which bash reads in a
+    way that was not meant. A script for another shell is not judged.
+
+    Example, bad (-) and good (+):
+
+    ```diff train.sh
+      if [ -d data ]; then
+        python train.py --lr 2e-4 --batch_size 64
+    + fi
+    ```
+
+        preflight check train.sh --target none
+
+    Sources:
+    - The Bash manual, "Shell Syntax" and "Shell Commands".
+    """
+    for fault in script.faults:
+        message = f"invalid shell: {fault.message}"
+        yield Finding(message, at=[fault.span], help=fault.help, severity=None if fault.certain else "warning")
 
 
 @rule("warning")

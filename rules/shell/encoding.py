@@ -6,7 +6,6 @@ from preflight import Document, Finding, Findings, Fix, Machine, ReplaceText, Sc
 from preflight.core.lazy import regex
 from preflight.core.span import Source, Span
 
-_NEEDS_PLAIN_ENDS = regex(r"(?m)(\\|^#SBATCH.*|\b(then|do|in|fi|done)|\{)\r$")
 _ASSIGNS = regex(r"(?m)^[ \t]*(?:export[ \t]+)?\w+=[^#\r\n]*\r$")
 _PLAIN = "save the file as UTF-8 without a byte order mark"
 
@@ -15,8 +14,9 @@ _PLAIN = "save the file as UTF-8 without a byte order mark"
 def crlf_line_endings(script: Script, machine: Machine) -> Findings:
     """A shell keeps the carriage return of a Windows line ending, which breaks continued commands and values.
 
-    sbatch refuses such a script outright. It is only a warning when no line depends on how it ends, and for a .env
-    file that a script sources, whose values then end in that character.
+    sbatch refuses a script with even one. Elsewhere it is an error where it cuts a training command short, or where
+    bash cannot parse the script as far as the training. Otherwise it is a warning, as it is for a .env file that a
+    script sources, whose values then end in that character.
 
     Example, bad (-) and good (+), where ^M is the carriage return:
 
@@ -29,7 +29,7 @@ def crlf_line_endings(script: Script, machine: Machine) -> Findings:
         preflight check train.sh --target none
 
     Sources:
-    - The Bash manual, "Escape Character"; sbatch: "Batch script contains DOS line breaks".
+    - The Bash manual, "Escape Character"; SLURM, `contains_dos_linebreak` in `sbatch.c`.
     """
     if machine.os.get("") == "windows":  # where git writes them on checkout, and Git Bash copes
         return
@@ -40,9 +40,10 @@ def crlf_line_endings(script: Script, machine: Machine) -> Findings:
         )
         matters = is_read and bool(script.runs)
         if "\r\n" in source.text:
-            breaking = _NEEDS_PLAIN_ENDS.search(source.text)
-            end = breaking.end() - 1 if breaking else source.text.index("\r\n")
-            yield _endings("the script has Windows line endings", source, end, is_fatal=matters and bool(breaking))
+            fatal = next((each for each in script.fatal_endings if each.span.source is source), None)
+            message = "the script has Windows line endings" + (f", so {fatal.message}" if fatal else "")
+            end = fatal.span.start if fatal else source.text.index("\r\n")
+            yield _endings(message, source, end, is_fatal=matters and fatal is not None)
         elif "\r" in source.text and "\n" not in source.text:
             message = "the script's lines end in carriage returns alone, so the shell takes them for one line"
             yield _endings(message, source, source.text.index("\r"), is_fatal=matters)
@@ -70,7 +71,8 @@ def script_encoding(document: Document) -> Findings:
 
     Windows PowerShell's `>` writes UTF-16, and Notepad offers both. After a byte order mark sbatch does not find the
     `#!` and refuses the script. Elsewhere that is a warning: the first line fails, and the script goes on, under
-    whichever shell started it. In a .env file the first variable is lost.
+    whichever shell started it. In a .env file the first variable is lost. A script that may never be started gets a
+    warning too, as does one that is sourced: the script around it goes on.
 
     Example, bad (-) and good (+), where <BOM> is the byte order mark:
 
@@ -86,17 +88,14 @@ def script_encoding(document: Document) -> Findings:
     Sources:
     - bash: "cannot execute binary file"; sbatch: "This does not look like a batch script".
     """
-    text = document.source.text
+    text, is_started = document.source.text, document.format == "shell" and not document.root.doubt
     for liberty in document.liberties if document.format in ("shell", "env") else ():
         if liberty.kind == "wide encoding":
             reader = "a shell" if document.format == "shell" else "a shell or a .env loader"
-            message, is_fatal = (
-                f"the file is in UTF-16 or UTF-32, which {reader} cannot read",
-                document.format == "shell",
-            )
+            message, is_fatal = f"the file is in UTF-16 or UTF-32, which {reader} cannot read", is_started
         elif liberty.kind != "byte order mark" or (document.format == "env" and text.startswith(("#", "\r", "\n"))):
             continue
-        elif is_fatal := document.format == "shell" and "\n#SBATCH" in text:
+        elif is_fatal := is_started and "\n#SBATCH" in text:
             message = "the script starts with a byte order mark, so sbatch refuses it"
         else:
             message = "the file starts with a byte order mark, which a shell takes for part of the first line"

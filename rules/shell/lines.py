@@ -17,6 +17,8 @@ _COMMENT_LINE = regex(r"\\\r?\n[ \t]*(#[^\r\n]*)")
 _BLANK_LINE = regex(r"(\\)\r?\n[ \t]*\r?\n")
 _IN_COMMENT = regex(r"\A[ \t]*(#[^\r\n]*\\)[ \t]*\r?\n")
 _OWN_LINE = regex(r"python[\d.]*|torchrun|deepspeed|accelerate|echo|export|sleep|bash|wait|done|fi")
+_NO_BACKSLASH = "this line has no backslash"
+_JOIN = "end every line but the last with a backslash, with no comment or blank line between them"
 
 
 def _within(span: Span, match: re.Match[str], group: int = 0) -> Span:
@@ -64,7 +66,15 @@ def _cut(earlier: Command, later: Command) -> tuple[str, Span, Fix | None] | Non
     fix = (
         Fix(ReplaceText(Span(source, end, end), " \\"), safe=False) if re.fullmatch(r"\r?\n[ \t]*", gap.text) else None
     )
-    return "this line has no backslash", Span(source, end - 1, end), fix
+    return _NO_BACKSLASH, Span(source, end - 1, end), fix
+
+
+def _is_parked(earlier: Command, later: Command) -> bool:
+    """The shell complains of such flags only once the training has ended."""
+    had, lost = ({flag[1] for flag in map(_TRAINING_FLAG.match, each.words) if flag} for each in (earlier, later))
+    is_apart = later.span.line > earlier.span.source.position(earlier.span.end)[0] + 1
+    is_bare = earlier.words[-1].endswith(".py") or earlier.words[-2:-1] == ("-m",)
+    return is_apart and not is_bare and lost <= had
 
 
 @rule("error")
@@ -73,7 +83,8 @@ def broken_continuation(script: Script) -> Findings:
 
     A backslash continues a command only as the very last character of its line. A comment, a blank line or a space
     after it ends the command. To keep notes among the flags, hold them in an array. On a command that may never run, it
-    is a warning.
+    is a warning. So it is for flags that seem parked below a whole command: with no backslash above them, a comment or
+    blank line between, and no learning rate or epochs that the command lacks.
 
     Example, bad (-) and good (+):
 
@@ -95,12 +106,13 @@ def broken_continuation(script: Script) -> Findings:
         if is_launch and (cut := _cut(earlier, later)):
             cause, place, fix = cut
             surely_trains = script.trains_at(earlier) or any(map(_TRAINING_FLAG.match, later.words))
+            is_parked = cause == _NO_BACKSLASH and _is_parked(earlier, later)
             yield Finding(
                 f"{cause}, so `{later.span.text.split()[0][:40]}` and what follows are not passed on",
                 at=[place, later.span],
-                help="end every line but the last with a backslash, with no comment or blank line between them",
+                help=f"if they are not wanted, remove them; otherwise {_JOIN}" if is_parked else _JOIN,
                 fix=fix,
-                severity=None if surely_trains and not earlier.doubt else "warning",
+                severity=None if surely_trains and not (earlier.doubt or is_parked) else "warning",
             )
 
 
@@ -143,7 +155,8 @@ def stray_backslash(script: Script) -> Findings:
 def typographic_character(script: Script) -> Findings:
     """A dash, quote or space that was pasted from a document is not the one that the shell and the trainer know.
 
-    A flag with a long dash is an error, since no parser reads it. The rest may be meant as text, and are warnings.
+    A flag with a long dash is an error, since no parser reads it, and so is such a space beside the program's name. The
+    rest may be meant as text, and are warnings.
 
     Example, bad (-) and good (+):
 
@@ -157,8 +170,16 @@ def typographic_character(script: Script) -> Findings:
     Sources:
     - The Bash manual, "Quoting" and "Definitions": only a space and a tab are blanks.
     """
-    for command in filter(script.trains_at, script.commands):
-        for place in dict.fromkeys(command.places):
+    for command in script.commands:
+        glued = next(filter(command.span.holds, script.glued), None)
+        if glued:
+            yield Finding(
+                "the program's name holds a space that the shell does not split at",
+                at=[glued],
+                help="type a plain space in its place",
+                severity="warning" if command.doubt else None,
+            )
+        for place in dict.fromkeys(command.places) if script.trains_at(command) and not glued else ():
             for pattern, name, plain in _TYPOGRAPHIC:
                 if pattern.search(place.text):
                     is_flag = re.match("-[\u2010-\u2015]|[\u2010-\u2015]-?[a-z][\\w-]*(=|$)", place.text)

@@ -3,7 +3,7 @@
 import re
 from itertools import takewhile
 
-from preflight.core.document import Computed
+from preflight.core.document import Computed, Node
 from preflight.core.records import replace
 from preflight.launch.context import Context, Launch
 from preflight.launch.launchers.step import Command, Launcher, Script, Step, read_options, variables
@@ -166,11 +166,18 @@ def with_env_file(context: Context, name: Word, *, overrides: bool = True) -> Co
     except UnreadableError:
         return replace(context, unseen_exports=f"{name.shown}, which could not be read, may set it")
     found = {
-        key: Word.unknown(node.span) if isinstance(node.value, Computed) else Word.of(node.value, node.span)
+        key: _env_word(node)
         for key, node in document.root.children.items()
         if overrides or context.variable(key, node.span) is None
     }
-    return replace(context.exporting(found), documents=(*context.documents, document))
+    unseen = context.unseen_exports or document.root.doubt
+    return replace(context.exporting(found), documents=(*context.documents, document), unseen_exports=unseen)
+
+
+def _env_word(node: Node) -> Word | None:
+    if isinstance(node.value, Computed):
+        return Word.unknown(node.span)
+    return None if node.value is None else Word.of(node.value, node.span, node.doubt)
 
 
 def tmux(command: Command) -> Step:

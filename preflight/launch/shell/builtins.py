@@ -31,7 +31,7 @@ def _source(shell: "Shell", words: Sequence[Word], _: Word | None) -> float:
         state.context = replace(state.context, own_packages=True)
         return PRESUMABLY
     try:
-        text, state.context = open_script(words[1], state.context, shell.trace)
+        text, state.context = open_script(words[1], state.context, shell.trace, is_sourced=True)
     except UnreadableError:
         unseen = f"{words[1].shown}, which could not be read, may set it"
         state.context = replace(state.context, own_packages=True, unseen_exports=unseen)

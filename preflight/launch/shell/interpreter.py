@@ -48,7 +48,9 @@ class Shell(Expander):
         block, fault = _parsed(text.text)
         if fault is not None:
             where = text.locate(fault, fault + 1)
-            self.trace.notice(f"{where}: the shell syntax here could not be followed, so no finding is an error")
+            self.trace.notice(
+                f"{where}: the shell syntax here could not be followed, so no finding on a run is an error"
+            )
             self.state.context = replace(self.state.context, doubt=f"the syntax at {where} could not be followed")
         return self.run_body(block, text)
 

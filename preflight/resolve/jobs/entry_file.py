@@ -1,5 +1,6 @@
 """Finds the Python file that a command starts, and applies what it sets."""
 
+import os
 from contextlib import suppress
 from typing import Any
 
@@ -9,7 +10,7 @@ from preflight.core.records import replace
 from preflight.core.values import attention_backend
 from preflight.launch.context import Context, Launch
 from preflight.launch.entry_code import EntryCode, read_entry_code
-from preflight.launch.files import Files
+from preflight.launch.files import Files, Unread
 from preflight.launch.words import Word
 from preflight.sources.errors import UnreadableError
 
@@ -29,9 +30,28 @@ def entry_code(launch: Launch, files: Files) -> EntryCode | None:
     for name in names:
         with suppress(UnreadableError):
             code = read_entry_code(files.add(files.peek_named(name, "python")[0]))
-            # Many projects have a `train.py`, and some have several.
-            doubt = "" if files.folder.is_surely(name) else f"{name.shown} is taken to be {code.source.name}"
-            return replace(code, doubt=doubt)
+            return replace(code, doubt="" if files.folder.is_surely(name) else _guess(name, code.source.name))
+    return None
+
+
+def _guess(name: Word, found: str) -> str:
+    """Many projects have a `train.py`, and some have several."""
+    if os.path.normpath(name.shown) != os.path.normpath(found):
+        return f"{name.shown} is taken to be {found}"
+    return name.doubt or f"the job may start in another folder, with another {found}"
+
+
+def unread_program(launch: Launch, files: Files) -> Unread | None:
+    """A module may be installed, and a container or another host has files of its own."""
+    program = launch.program
+    is_seen = launch.context.container is None and files.folder.path is not None and program.known
+    is_made = os.path.normpath(program.text) in files.written
+    if launch.is_module or not program.text.endswith(".py") or program.doubt or not is_seen or is_made:
+        return None
+    try:
+        files.peek_named(program, "python")
+    except UnreadableError as error:
+        return Unread(program.shown, str(error))
     return None
 
 

@@ -18,7 +18,7 @@ from preflight.launch.launchers.slurm import in_another_job
 from preflight.launch.own_parser import own_parser
 from preflight.machine.visible import VISIBLE_DEVICES
 from preflight.resolve.jobs import Reading, dialect_of, interpolated, unread_reason
-from preflight.resolve.jobs.entry_file import entry_code, stated_by, with_code
+from preflight.resolve.jobs.entry_file import entry_code, stated_by, unread_program, with_code
 from preflight.resolve.jobs.layers import Layer, laid
 from preflight.resolve.jobs.named_files import config_layers
 from preflight.resolve.jobs.purpose import may_train, only_evaluates, submits_itself, surely_trains
@@ -41,7 +41,7 @@ def read_launch(launch: Launch, own_keys: Collection[str], *, here: bool, is_gat
     is_broken = any(document.broken for document in files.read.values())
     if dialect is None:
         dialect = _recognised(layers, context, own_keys)
-    if not is_broken and dialect is None and not surely_trains(launch, flags):
+    if not is_broken and dialect is None and not surely_trains(launch, flags, code):
         return
     dialect = dialect or dialect_named("generic")
     config = laid(layers, dialect, context.commands[-1])
@@ -56,6 +56,7 @@ def read_launch(launch: Launch, own_keys: Collection[str], *, here: bool, is_gat
         config=None if is_broken else interpolated(config, dialect, job.env),
         launch=launch,
         own_parser=own_parser(code, launch) if code else None,
+        unread_program=None if code else unread_program(launch, files),
         unread_config=unread_config,
         unread_flags=f"{further.shown} may set it" if further else "",
     )

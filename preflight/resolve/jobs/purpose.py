@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from preflight.core.document import Document
 from preflight.core.lazy import regex
 from preflight.launch.context import Launch
+from preflight.launch.entry_code import EntryCode
 from preflight.launch.files import Files
 from preflight.launch.flags import Flag
 
@@ -22,13 +23,21 @@ _HANDLES_FILES = regex(
 _TRAINING_FLAG = regex(r"(do|is)_train(ing)?|(.*[._])?(lr|learning_rate|epochs?)|max_(train_)?steps|warmup.*")
 _GENERATION_FLAG = regex(
     r"(max_)?(gen|generation|new|output)_(len|length|tokens)|num_beams|top_p|do_sample|greedy|prompts?|prompt_(len|file)"
-    r"|kv_(cache|offload).*|(num_)?(inference|sampling)_steps"
+    r"|kv_(cache|offload).*|(num_)?(inference|sampling)_steps|generat(ed|ion)_.*"
 )
 _OTHER_VERBS = ("test", "validate", "predict", "eval", "evaluate", "infer", "export", "generate")
 _EVALUATION_SWITCHES = ("eval", "evaluate", "eval_only", "only_eval", "test_only", "test", "do_eval", "do_predict")
 _MODE_KEYS = ("mode", "run_type", "run_mode")
 _OTHER_MODE = regex(r"(?!.*(train|tun|fit))([a-z]+[_-])*(eval(uat(e|ion))?|test|infer(ence)?|predict)|sampl(e|ing)")
-_OTHER_FOLDER = regex(r"(.*[/.])?(evals?|evaluation|inference)[/.][^/.]+(\.py)?")
+_OTHER_FOLDER = regex(
+    r"(.*[/.])?(evals?|evaluation|infer(ence)?|sampl(e|ing)|generat(e|ion)|annotat(e|ion)(_\w+)?|demos?)[/.][^/.]+(\.py)?"
+)
+_MAKES_DATA = regex(r"(?<![a-z])(pseudo[-_]?label|annotate|transcribe|get[-_])")
+_CODE_INFERS = regex(r"\bno_grad\b|\binference_mode\b|\.eval\(\)|\.generate\(|\bpipeline\(")
+# Wide, since the loop itself may be imported.
+_CODE_TRAINS = regex(
+    r"(?i)backward|optim|\bfit\b|learn|runner|solver|engine|agent|fine_?tun|trainer|train(?!ed)\w*(\(|\.\w| import)"
+)
 _FOR_TRAINING = ("torchrun", "accelerate", "deepspeed", "composer")
 
 
@@ -45,14 +54,15 @@ def may_train(launch: Launch, flags: Sequence[Flag]) -> bool:
     return _is_python(launch) or not launch.program.known or any(flag.key for flag in flags)
 
 
-def surely_trains(launch: Launch, flags: Sequence[Flag]) -> bool:
+def surely_trains(launch: Launch, flags: Sequence[Flag], code: EntryCode | None) -> bool:
     """For a command that may train, but in which no dialect finds enough."""
     name = _name(launch, flags)
     if not _is_python(launch) or _USES_A_MODEL.search(name):
         return False
     generates = any(_GENERATION_FLAG.fullmatch(flag.name) for flag in flags)  # launchers start inference too
-    is_for_use = generates or _OTHER_FOLDER.fullmatch(launch.program.text)
-    is_hinted = bool(_TRAINS.search(name)) or (launch.context.launcher in _FOR_TRAINING and not is_for_use)
+    is_for_use = generates or _OTHER_FOLDER.fullmatch(launch.program.text) or _MAKES_DATA.search(name)
+    is_launched = launch.context.launcher in _FOR_TRAINING and not is_for_use
+    is_hinted = bool(_TRAINS.search(name)) or (is_launched and not (code and _only_infers(code.source.text)))
     return _has_training_flag(flags) or (is_hinted and not _HANDLES_FILES.search(name))
 
 
@@ -79,6 +89,10 @@ def submits_itself(launch: Launch, flags: Sequence[Flag], files: Files) -> bool:
     texts = [*(flag.text for flag in flags), *(document.source.text for document in files.read.values())]
     is_sweep = any(flag.key in ("m", "multirun") for flag in flags) or any("MULTIRUN" in text for text in texts)
     return is_sweep and any("submitit_slurm" in text or "SlurmLauncher" in text for text in texts)
+
+
+def _only_infers(code: str) -> bool:
+    return bool(_CODE_INFERS.search(code)) and not _CODE_TRAINS.search(code)
 
 
 def _has_training_flag(flags: Sequence[Flag]) -> bool:
