@@ -14,8 +14,9 @@ from preflight.engine.faults import OnFault, contained
 from preflight.engine.finding_runs import Found, find_runs
 from preflight.engine.result import Reported
 from preflight.engine.workspace import Workspace
-from preflight.sources.errors import UnreadableError
+from preflight.sources.errors import OtherKindError, UnreadableError
 from preflight.sources.load import format_of, load
+from preflight.sources.resemblance import may_hold_training_config
 
 T = TypeVar("T")
 Digest = Callable[[list[list[Entry]]], list[T]]  # given the entries of a few files, it makes something of each file
@@ -31,6 +32,12 @@ class _File(Generic[T]):
     digest: T
 
 
+@dataclass(frozen=True)
+class _PassedOver:
+    notice: str  # empty where nobody expects the file to be checked
+    is_lost: bool  # whether it may be a run's, and could not be read
+
+
 def collect(
     workspace: Workspace, paths: Sequence[str], notices: list[str], on_fault: OnFault, digest: Digest[T]
 ) -> Iterator[T]:
@@ -42,14 +49,20 @@ def collect(
     others = [item for item in items if item not in beside] if beside else items
     beside = [item for item in beside if _is_readable(item, notices)]
     env_files = [*(item.path for item in beside), *options.env_files]
-    any_run = False
-    files = _files(workspace, others, env_files, notices, on_fault, digest)
+    any_run = any_lost = False
+
+    def pass_over(file: _PassedOver) -> None:
+        nonlocal any_lost
+        any_lost |= file.is_lost
+        notices.extend([file.notice] if file.notice else [])
+
+    files = _files(workspace, others, env_files, pass_over, on_fault, digest)
     for file in files if all(item.named for item in others) else _own_runs(list(files)):
         any_run |= format_of(file.item.path) != "env"
         notices += file.notices
         yield file.digest
-    if not any_run:
-        yield from (file.digest for file in _files(workspace, beside, (), notices, on_fault, digest))
+    if not (any_run or any_lost):  # the environment of a run that was not read is no check of it
+        yield from (file.digest for file in _files(workspace, beside, (), pass_over, on_fault, digest))
 
 
 def _is_readable(env_file: Candidate, notices: list[str]) -> bool:
@@ -65,7 +78,7 @@ def _files(
     workspace: Workspace,
     items: Sequence[Candidate],
     env_files: Sequence[str],
-    notices: list[str],
+    pass_over: Callable[[_PassedOver], None],
     on_fault: OnFault,
     digest: Digest[T],
 ) -> Iterator[_File[T]]:
@@ -75,18 +88,18 @@ def _files(
             yield outcome
         elif isinstance(outcome, Reported):
             on_fault(outcome)
-        elif outcome:
-            notices.append(outcome)
+        else:
+            pass_over(outcome)
 
 
 def _read(
     workspace: Workspace, env_files: Sequence[str], digest: Digest[T], items: list[Candidate]
-) -> list[_File[T] | Reported | str]:
-    """For each item the file; or a fault of ours on it; or else the notice, if any, that it was passed over.
+) -> list[_File[T] | Reported | _PassedOver]:
+    """For each item the file; or a fault of ours on it; or else why it was passed over.
 
     All take one stage before any takes the next, which keeps its code in the processor's cache and saves a sixth.
     """
-    outcomes: dict[Candidate, _File[T] | Reported | str] = {}
+    outcomes: dict[Candidate, _File[T] | Reported | _PassedOver] = {}
     found: dict[Candidate, Found] = {}
     entries: dict[Candidate, list[Entry]] = {}
 
@@ -98,8 +111,7 @@ def _read(
             try:
                 found[item] = find_runs(workspace, item, env_files)
             except UnreadableError as error:
-                is_missed = item.named and not workspace.options.hook
-                outcomes[item] = f"{item.path} was not checked: {error}" if is_missed else ""
+                outcomes[item] = _passed_over(item, error, is_asked_for=item.named and not workspace.options.hook)
     for item, runs in found.items():
         with guarded(item):
             entries[item] = _entries(workspace, runs)
@@ -109,6 +121,14 @@ def _read(
             is_idle = runs.is_idle_script and not item.named
             outcomes[item] = _File(item, runs.notices, None if is_idle else runs.pulled_in(), made)
     return [outcomes[item] for item in items]
+
+
+def _passed_over(item: Candidate, error: UnreadableError, *, is_asked_for: bool) -> _PassedOver:
+    """A folder may hold hundreds of data files that are over a limit, and those get no notice."""
+    is_lost = not isinstance(error, OtherKindError) and (
+        item.format in ("shell", "env") or (item.format != "python" and may_hold_training_config(item.path))
+    )
+    return _PassedOver(f"{item.path} was not checked: {error}" if is_asked_for or is_lost else "", is_lost)
 
 
 def _own_runs(files: list[_File[T]]) -> list[_File[T]]:

@@ -15,7 +15,7 @@ from preflight.launch.files import Files
 from preflight.launch.job import Job
 from preflight.launch.trace import Trace
 from preflight.resolve.jobs import Reading, read_file
-from preflight.sources.errors import UnreadableError
+from preflight.sources.errors import OtherKindError
 from preflight.sources.load import load
 from preflight.sources.paths import real_path
 from preflight.sources.resemblance import is_json_lines, is_long_json_list, resembles_training_config
@@ -41,17 +41,17 @@ class Found:
 
 
 def find_runs(workspace: Workspace, item: Candidate, env_files: Sequence[str]) -> Found:
-    """Raises UnreadableError for a file that is none of ours."""
+    """Raises UnreadableError, which is an OtherKindError for a file that is none of ours."""
     path, format = Path(item.path), item.format
     if path.name in ("preflight.toml", "pyproject.toml"):  # their `facts` would pass for a config's keys
-        raise UnreadableError("it holds settings, not a training config")
+        raise OtherKindError("it holds settings, not a training config")
     if format == "checkpoint":
         return _read_checkpoint(item, workspace)
     if format == "json" and not item.named and is_long_json_list(item.path):
-        raise UnreadableError("it holds data")
+        raise OtherKindError("it holds data")
     document = load(item.path, format)
     if format == "python" and "ultralytics" not in document.source.text:
-        raise UnreadableError(_NOT_A_CALL)
+        raise OtherKindError(_NOT_A_CALL)
     machine = workspace.target(path, "none" if workspace.options.hook else "local")
     env_files = [item.path, *workspace.options.env_files] if format == "env" else env_files
     env, env_documents = workspace.environment(env_files, inherit=machine.local)
@@ -109,7 +109,7 @@ def _read_config(item: Candidate, document: Document, env: Environment, workspac
         files = Files()
         files.add(document)
         return Reading(Job(None, env, files), None)
-    raise UnreadableError("it does not look like a training config")
+    raise OtherKindError("it does not look like a training config")
 
 
 def _env_alone(found: Found, env: Environment, workspace: Workspace) -> Environment:
@@ -129,10 +129,10 @@ def _read_checkpoint(item: Candidate, workspace: Workspace) -> Found:
     from preflight.sources.checkpoints.folders import read_checkpoint
 
     if workspace.options.hook:  # what is committed is often a pointer, by design
-        raise UnreadableError("a checkpoint is no config")
+        raise OtherKindError("a checkpoint is no config")
     checkpoint = read_checkpoint(item.path)
     if not (checkpoint.files or checkpoint.damage):
-        raise UnreadableError("it holds no checkpoint that could be read")
+        raise OtherKindError("it holds no checkpoint that could be read")
     job = Job(None, Environment(), checkpoints=(checkpoint,))
     return Found(item, workspace.machine("none"), (), [Reading(job, None)])
 
@@ -161,4 +161,4 @@ def _read_python(document: Document, env: Environment) -> list[Reading]:
     files = Files()
     if readings := list(read_code(read_entry_code(files.add(document)), Context(env), files)):
         return readings
-    raise UnreadableError(_NOT_A_CALL)
+    raise OtherKindError(_NOT_A_CALL)

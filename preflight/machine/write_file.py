@@ -13,6 +13,7 @@ from preflight.core.units import MIB, parse_size
 PACKAGES = (
     "torch", "transformers", "trl", "peft", "accelerate", "deepspeed", "bitsandbytes", "flash-attn", "kernels",
     "liger-kernel", "lightning", "axolotl", "llamafactory", "torchtune", "torchtitan", "litgpt", "ultralytics", "vllm",
+    "omegaconf",
 )  # fmt: skip
 
 

@@ -19,6 +19,10 @@ class UnreadableError(Exception):
     """The file may be valid, but we cannot or will not read it."""
 
 
+class OtherKindError(UnreadableError):
+    """The file is nothing that we check, so nothing is lost by passing over it."""
+
+
 def too_many_values() -> UnreadableError:
     return UnreadableError(f"it holds more than {MAX_NODES:,} values")
 

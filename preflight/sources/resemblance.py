@@ -1,4 +1,4 @@
-"""Whether a file that does not parse is meant to be a training config."""
+"""Whether a file that does not parse, or was refused, is meant to be a training config."""
 
 import os
 import re
@@ -8,6 +8,7 @@ from contextlib import suppress
 from preflight.core.document import Document
 from preflight.core.lazy import regex
 from preflight.core.span import Source
+from preflight.sources.encoding import decoded
 from preflight.sources.errors import UnreadableError
 from preflight.sources.load import parse
 
@@ -20,6 +21,7 @@ _TRAINING_WORDS = (
     r"optim(izer)?",
     r"(name_model|model_name_or_path|base_model)",
 )
+_KEY = regex(r"""(?m)(?:^|[{,])[ \t]*["']?([\w.-]{1,64})["']?[ \t]*[:=]""")
 _JINJA = regex(r"(?m)^[ \t]*\{[{%]|[:=][ \t]*\{\{")
 # A value that a script fills in, as `${stage}`, `$STAGE`, `<stage>`, `%(stage)s` or `STAGE`. YAML takes most as text.
 _BARE_PLACEHOLDER = regex(
@@ -67,10 +69,22 @@ def are_training_keys(keys: Iterable[str]) -> bool:
 
 def resembles_training_config(document: Document) -> bool:
     text = document.source.text
-    if not are_training_keys(re.findall(r"""(?m)(?:^|[{,])[ \t]*["']?([\w.-]{1,64})["']?[ \t]*[:=]""", text)):
+    if not are_training_keys(_KEY.findall(text)):
         return False
     may_be_template = _JINJA.search(text) or (document.format != "yaml" and _BARE_PLACEHOLDER.search(text))
     return not (may_be_template or is_json_lines(document) or _has_more_records(document) or is_template(document))
+
+
+def may_hold_training_config(path: str) -> bool:
+    """For a file that was refused, going by its start. One that cannot be opened may."""
+    if not os.path.isfile(path):
+        return False
+    try:
+        with open(path, "rb") as file:
+            start = decoded(file.read(_LONG_BYTES))
+    except OSError:
+        return True
+    return not _RECORDS.match(start) and are_training_keys(_KEY.findall(start))
 
 
 def is_long_json_list(path: str) -> bool:

@@ -61,16 +61,18 @@ def _harm_in_json(liberty: Liberty, document: Document, run: Run, machine: Machi
         return "error"
     if owner == "llamafactory" and (version := machine.packages.release("llamafactory")) and version < (0, 9, 4):
         return "error"
-    # The Trainer's parser is strict, but a script that only borrows its flags may read the file in its own way.
+    # The Trainer's parser is strict, but a script that is given comments may well read the file in its own way.
+    is_for_lenient = any(each.kind == "comment" for each in document.liberties)
     if owner == "hf" or (owner == "deepspeed" and run.dialect == "hf"):
-        return "warning"
+        is_slip = not is_for_lenient and liberty.kind != "byte order mark"
+        return "error" if is_slip and run.config.trainer.get(True) else "warning"
     if liberty.kind == "byte order mark":
         return "note" if owner in ("llamafactory", "deepspeed") else "warning"
     if liberty.kind in ("comment", "trailing comma") and document.source.name.lower().endswith(".jsonc"):
         return None
     # Many trainers read JSON5, and DeepSpeed itself Hjson. A comment shows that the file is written for such a loader.
     is_lenient = owner == "deepspeed" and run.dialect != "deepspeed"
-    return "note" if is_lenient or any(each.kind == "comment" for each in document.liberties) else "warning"
+    return "note" if is_lenient or is_for_lenient else "warning"
 
 
 def _harm_of_tab(loader: str | None, owner: str | None, machine: Machine) -> Severity | None:

@@ -4,7 +4,8 @@ import os
 
 import pytest
 
-from helpers import as_json, facts, write
+from helpers import as_json, cli, facts, write
+from preflight import check
 
 TRAIN = "python train.py --lr 3e-4 --batch_size 8 --epochs 2"
 
@@ -69,3 +70,22 @@ def test_a_long_script_is_read_whole_unless_parsing_it_takes_too_long(monkeypatc
     monkeypatch.setattr("preflight.sources.shell.syntax.MOST_SECONDS", 0)
     notices = as_json("check", write("b.sh", "a=(" * 100_000), "--target", "none")["notices"]
     assert "the rest of b.sh was not followed: it takes more than 0 seconds to parse" in notices
+
+
+def test_a_config_over_a_limit_is_named_in_a_folder_and_data_is_not():
+    config = "lr: 0.1\nbatch_size: 8\nepochs: 1\n"
+    write("ok.yaml", config)
+    write("big.yaml", config + "# x\n" * 300_000)
+    write("big.sh", "# x\n" * 300_000)
+    write("vocab.json", "{" + '"word": 1,' * 120_000 + '"end": 0}')
+    write("log.json", '{"lr": 0.1, "batch_size": 8}\n' * 40_000)
+    notices = check(".", target="none").notices
+    assert notices == [f"{name} was not checked: it is larger than 1 MiB" for name in ("big.sh", "big.yaml")]
+
+
+def test_an_env_file_does_not_stand_in_for_the_config_that_was_refused():
+    write("big.yaml", "lr: 0.1\nbatch_size: 8\n" + "# x\n" * 300_000)
+    write("compose.yaml", "services: {}\n")
+    write("job.env", "A=1\n")
+    assert cli("check", "--target", "none", "big.yaml", "job.env").exit_code == 2
+    assert cli("check", "--target", "none", "compose.yaml", "job.env").exit_code == 0

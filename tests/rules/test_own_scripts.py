@@ -36,7 +36,7 @@ def script(command, code):
         (BY_ARGPARSE, "warning"),
         (IMPORTED, "warning"),
         ("def broken(:\n", "warning"),
-        (None, "warning"),
+        (None, "error"),
         (LOOP, None),
     ],
 )

@@ -57,12 +57,14 @@ class ScriptKeys(Keys):
 
 def read_script(reader: Reader) -> None:
     """For a command whose flags, or whose file's top level, have the Trainer's names."""
+    if not own_code(reader):  # the names are all that we know, and they are the Trainer's
+        return
     run, program, usage = reader.run, reader.job.program, _usage_of(reader)
     if usage.has_own_loop or usage.has_own_flags:
         run.config.trainer = _by_code(usage, program)
     if usage.imports_trl:
         run.config.trl = Fact(True, "derived")
-    elif own_code(reader) and reader.document.has("num_generations"):
+    elif reader.document.has("num_generations"):
         run.config.trl = assume(True, f"the keys are TRL's, though {program} does not import it")
     keys = run.configs["hf"]
     run.configs["hf"] = ScriptKeys(keys.document, keys.unseen, program, usage)

@@ -87,7 +87,7 @@ def _changed(edit: SetValue, span: Span, entry: Entry) -> Placed:
 def _is_translated(fact: Fact[Any], span: Span) -> bool:
     """Whether the fact is in other terms than the key, as when `bf16: true` gives the precision bf16."""
     value, text = fact.get(None), span.text.rpartition("=")[2].strip("\"'")
-    if value is None:
+    if value is None or (isinstance(value, str) and span.text.rstrip("\"'").endswith(value)):
         return False
     if is_truth(text):
         return str(value) != text and value is not (text.lower() in ("true", "yes", "on"))

@@ -4,18 +4,18 @@ from preflight.core.records import dataclass
 from preflight.sources.shell.lexer import RawWord, Simple
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Block:
     statements: "tuple[Statement, ...]"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Subshell:
     body: "Statement"
     in_background: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Chain:
     """`a && b || c`: each link is its operator and its statement."""
 
@@ -23,43 +23,43 @@ class Chain:
     links: "tuple[tuple[str, Statement], ...]"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Negation:
     body: "Statement"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class If:
     branches: "tuple[tuple[Statement, Statement], ...]"  # a condition and its body
     otherwise: "Statement"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Case:
     subject: RawWord
     branches: "tuple[tuple[tuple[RawWord, ...], Statement], ...]"  # patterns and their body
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class For:
     name: RawWord
     values: tuple[RawWord, ...] | None  # None for the script's arguments
     body: "Statement"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class While:
     condition: "Statement"
     body: "Statement"
     step: "Statement" = Block(())  # of `for ((;;))`, which `continue` does not skip
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Arithmetic:
     expression: RawWord
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Function:
     name: str
     body: "Statement"

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 
 import tree_sitter_bash
@@ -46,7 +46,16 @@ def parse_script(text: str) -> tuple[Block, int | None]:
     for _ in range(2):  # for one expansion inside another
         simpler = _FLATTENED.sub(lambda match: "_" * len(match[0]), simpler)
     root = _tree(simpler.encode() + b"\n")  # all ASCII now, so bytes count as characters
-    return _Converter(text).block(root.children if root.type == "program" else [root]), _first_error(root)
+    return _Converter(text).block(_each_child(root) if root.type == "program" else [root]), _first_error(root)
+
+
+def _each_child(node: Node) -> Iterator[Node]:
+    """`children` would keep them all, and all that is asked of them, for as long as the node lives."""
+    cursor = node.walk()
+    has_more = cursor.goto_first_child()
+    while has_more and (child := cursor.node):
+        yield child
+        has_more = cursor.goto_next_sibling()
 
 
 def _tree(data: bytes) -> Node:

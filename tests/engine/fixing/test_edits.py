@@ -1,7 +1,10 @@
 """What each kind of edit does to each format, and where it holds back."""
 
+from pathlib import Path
+
 import pytest
 
+from helpers import cli, write
 from preflight import Environment, Finding, Findings, Fix, Run, SetValue, Unset, rule
 from preflight.testing import findings_of, fixed_by
 
@@ -165,3 +168,9 @@ def test_a_fact_in_other_terms_than_its_key_is_left():
 
     for files in ({"a.yaml": HF + "bf16: true\n"}, {"a.sh": f"{TRAIN} --bf16\n"}, {"a.yaml": HF}):
         assert [finding.fix for finding in findings_of(half, files)] == [None]
+
+
+def test_a_value_that_holds_an_equals_sign_is_no_switch():
+    write("a.env", "export PYTORCH_CUDA_ALLOC_CONF=expandable_segments=true\n")
+    cli("check", "--target", "none", "--fix", "--unsafe-fixes", "a.env")
+    assert Path("a.env").read_text() == "export PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True\n"

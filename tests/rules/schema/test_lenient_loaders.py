@@ -39,7 +39,7 @@ def harm(*args):
     ("entry", "content", "expected"),
     [
         ("a.sh", "deepspeed train.py --deepspeed --deepspeed_config ds.json", "note"),
-        ("a.yaml", HF + "deepspeed: ds.json", "warning"),
+        ("a.yaml", HF + "deepspeed: ds.json", "error"),
         ("a.yaml", AXOLOTL + "deepspeed: ds.json", "error"),
         ("a.sh", "accelerate launch --config_file b.yaml train.py --lr 0.1 --batch_size 8", "error"),
     ],
