@@ -9,6 +9,11 @@ import sys
 def run() -> None:
     # Nearly all that a check makes is needed until it ends, so looking for garbage is wasted.
     gc.set_threshold(200_000)
+    from preflight.cli.plain import check_plainly, plain_arguments
+
+    if plain := plain_arguments(sys.argv[1:]):
+        _leave_at_once(code := check_plainly(plain[0], **plain[1]))
+        sys.exit(code)
     from preflight.cli import main
 
     try:

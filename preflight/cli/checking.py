@@ -1,6 +1,5 @@
 """`preflight check`."""
 
-import os
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -8,13 +7,12 @@ from typing import Any
 import click
 
 from preflight.cli import completion, options
-from preflight.cli.output import GO, STOPPED, say, say_diff, say_for_program, say_report
+from preflight.cli.output import GO, STOPPED, say, say_check, say_diff, say_for_program
+from preflight.cli.plain import usable_processes
 from preflight.cli.stdin import STDIN, with_stdin
 from preflight.engine.api import check_paths
 from preflight.engine.result import Report
 from preflight.engine.workspace import Options
-
-_MOST_PROCESSES = 4  # each adds to the memory
 
 
 @click.command()
@@ -49,7 +47,7 @@ def check(
         if fix or diff:
             report, changes = _fixed(named or ["."], Options(**given), unsafe=unsafe_fixes, write=not diff)
         else:
-            report, changes = check_paths(named or ["."], Options(**given, processes=_processes())), ""
+            report, changes = check_paths(named or ["."], Options(**given, processes=usable_processes())), ""
     if output == "json":
         from preflight.report import json_output
 
@@ -59,14 +57,9 @@ def check(
         say_for_program(report, output, Options(**given), verbose=verbose)
     elif diff:
         say_diff(report, changes)
-    elif report.findings or report.fixed or verbose or not given["hook"]:
-        say_report(report, verbose=verbose, with_fixes=True)
+    else:
+        say_check(report, Options(**given), verbose=verbose)
     sys.exit(STOPPED if report.failed(strict=strict) or (diff and changes) else GO)
-
-
-def _processes() -> int:
-    """Only on Linux is it safe to fork."""
-    return min(len(os.sched_getaffinity(0)), _MOST_PROCESSES) if sys.platform == "linux" else 1
 
 
 def _fixed(paths: Sequence[str], given: Options, *, unsafe: bool, write: bool) -> tuple[Report, str]:

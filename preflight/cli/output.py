@@ -1,23 +1,41 @@
 """Printing, and exit codes."""
 
+import io
 import os
 import sys
 from collections.abc import Callable
-
-import click
 
 from preflight.core.trial import Trial
 from preflight.engine.result import Report, Reported
 from preflight.engine.workspace import Options, Workspace
 from preflight.report import text
 from preflight.report.safe_text import one_line, printable_lines
+from preflight.report.style import style, unstyle
 
 GO, STOPPED, CANNOT = 0, 1, 2
 
 
 def say(message: str, *, err: bool = False) -> None:
     colour = False if os.environ.get("NO_COLOR") else True if os.environ.get("FORCE_COLOR") else None
-    click.echo(message, err=err, color=colour)
+    stream = sys.stderr if err else sys.stdout
+    if os.name == "posix" and getattr(stream, "encoding", None) == "utf-8":
+        stream.write((message if (stream.isatty() if colour is None else colour) else unstyle(message)) + "\n")
+        stream.flush()
+    else:
+        import click  # it knows consoles and odd encodings
+
+        click.echo(message, err=err, color=colour)
+
+
+def escape_the_unprintable() -> None:
+    """A file may hold what the terminal's encoding lacks."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def say_check(report: Report, options: Options, *, verbose: bool) -> None:
+    if report.findings or report.fixed or verbose or not options.hook:
+        say_report(report, verbose=verbose, with_fixes=True)
 
 
 def say_report(
@@ -61,7 +79,7 @@ def say_for_program(report: Report, form: str, options: Options, *, verbose: boo
             *(text.not_checked_text(report) if verbose else ()),
         ]
         rest += [*text.fixed_text(report, "fixed"), text.summary(report)]
-        say("\n".join(one_line(click.unstyle(line)) for line in rest), err=True)
+        say("\n".join(one_line(unstyle(line)) for line in rest), err=True)
 
 
 def say_dry_run(
@@ -75,12 +93,14 @@ def say_dry_run(
         say_report(report, verbose=verbose, before_summary=measurements)
     else:
         if measurements:
-            say("\n".join(map(one_line, click.unstyle(measurements).splitlines())), err=True)
+            say("\n".join(map(one_line, unstyle(measurements).splitlines())), err=True)
         say_for_program(report, form, options, verbose=verbose)
 
 
 def say_diff(report: Report, diff: str) -> None:
     """Only the diff goes to stdout. Off a terminal it is byte for byte, so that `patch -p0` can take it."""
+    import click
+
     if sys.stdout.isatty():
         diff = printable_lines(diff.replace("\r\n", "^M\n"))
     click.echo(diff.encode(errors="surrogateescape"), nl=False)
@@ -94,8 +114,6 @@ def way_past(finding: Reported, *, stopped: bool, strict: bool) -> str:
 
 def launch_decision(report: Report, *, failed: bool, stopped: bool) -> str:
     if not stopped:
-        return click.style("Launching in spite of them." if failed else "Launching.", bold=True)
+        return style("Launching in spite of them." if failed else "Launching.", bold=True)
     past_all = "--force" if report.failed(strict=False) else "--no-strict"
-    return (
-        f"{click.style('Not launched.', fg='red', bold=True)} To go past all of them: preflight run {past_all} -- ..."
-    )
+    return f"{style('Not launched.', fg='red', bold=True)} To go past all of them: preflight run {past_all} -- ..."

@@ -1,6 +1,7 @@
 """The decorator that makes a function a rule."""
 
 from collections.abc import Callable
+from itertools import takewhile
 from typing import get_type_hints
 
 from preflight.core.checkpoint import Checkpoint
@@ -35,7 +36,8 @@ class Rule:
     @property
     def summary(self) -> str:
         """The page's first paragraph, which says why the finding matters."""
-        return " ".join(self.page.split("\n\n")[0].split())
+        lines = (self.function.__doc__ or self.name).strip().splitlines()
+        return " ".join(" ".join(takewhile(str.strip, lines)).split())
 
 
 def rule(severity: Severity) -> Callable[[Callable[..., Findings]], Rule]:

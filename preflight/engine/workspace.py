@@ -103,7 +103,8 @@ class Workspace:
 
     @cached_property
     def _usual_python(self) -> str | None:
-        from preflight.machine.packages import default_python, named_python
+        from preflight.machine.interpreter import default_python
+        from preflight.machine.packages import named_python
 
         return named_python(self.options.python, self.environ) if self.options.python else default_python(self.environ)
 

@@ -1,9 +1,8 @@
 """A line a finding, in the form that editors jump from."""
 
-from click import style
-
 from preflight.engine.result import Place, Report, Reported
 from preflight.report.safe_text import one_line
+from preflight.report.style import style
 from preflight.report.text import COLOURS, distinct
 
 

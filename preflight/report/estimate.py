@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from click import style
-
 from preflight.core.budget import Worked
 from preflight.core.fact import Fact
 from preflight.core.memory import MemoryEstimate
@@ -14,6 +12,7 @@ from preflight.engine.entry import Entry
 from preflight.report.budget import ROOM_VERDICTS, room_lines, time_lines
 from preflight.report.facts import fact_table
 from preflight.report.safe_text import printable
+from preflight.report.style import style
 from preflight.report.table import table
 
 _BAR = 60

@@ -4,12 +4,11 @@ import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
 
-from click import style
-
 from preflight.core.secrets import without_env_secrets
 from preflight.core.span import Source, Span
 from preflight.engine.result import Place
 from preflight.report.safe_text import printable, without_secrets
+from preflight.report.style import style
 from preflight.sources.load import format_of
 
 _WIDEST = 110

@@ -4,12 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from click import style
-
 from preflight.core.fact import Fact
 from preflight.engine.entry import Entry
 from preflight.engine.overlaps import overlapping
 from preflight.report.safe_text import printable, without_secrets
+from preflight.report.style import style
 from preflight.report.table import table
 
 # Other variables are never shown, since any of them may be a secret.

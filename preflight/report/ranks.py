@@ -1,9 +1,8 @@
 """The ranks of a dry run side by side, for people."""
 
-from click import style
-
 from preflight.core.ranks import AllReduce, Rank, Ranks, name_members, name_ranks
 from preflight.core.units import show_size
+from preflight.report.style import style
 from preflight.report.table import table
 
 

@@ -3,11 +3,10 @@
 import textwrap
 from collections.abc import Iterable
 
-from click import style
-
 from preflight.core.rule import Rule
 from preflight.core.units import plural
 from preflight.report.safe_text import printable
+from preflight.report.style import style
 from preflight.report.text import COLOURS
 
 _NARROWEST_SUMMARY = 30

@@ -3,14 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from click import style
-
 from preflight.core.finding import SEVERITIES
 from preflight.core.sheet import SLOTS
 from preflight.core.units import plural
 from preflight.engine.result import READABLE_CONFIG, Report, Reported
 from preflight.report.excerpt import excerpt
 from preflight.report.safe_text import printable
+from preflight.report.style import style
 from preflight.sources.load import is_script_name
 
 COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}

@@ -1,10 +1,9 @@
 """A dry run's measurements, for people."""
 
-from click import style
-
 from preflight.core.trial import Save, Trial
 from preflight.core.units import plural, show_count, show_size
 from preflight.report.safe_text import printable
+from preflight.report.style import style
 from preflight.report.table import table
 
 _MOST_SHAPES = 4
