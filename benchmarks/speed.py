@@ -3,7 +3,8 @@
     python benchmarks/speed.py [FOLDER] [--repeats N]
 
 Each pair of commands takes turns, in fresh processes, and the median counts. Goals are judged on wall time, so keep
-the machine idle. CPU time and memory are those of all a command's processes.
+the machine idle. The goal for a folder holds for real configs, so the generated ones, all short, are only timed.
+CPU time and memory are those of all a command's processes.
 """
 
 import argparse
@@ -91,7 +92,7 @@ class Race(NamedTuple):
     ours: Command
     rival: str
     theirs: Command
-    most: float  # the goal for our time over theirs
+    most: float | None  # the goal for our time over theirs
     more_turns: int = 1  # a short race is noisier
 
 
@@ -126,11 +127,11 @@ def meets_goals(race: Race, repeats: int, scratch: Path) -> bool:
     turns = [(cost_of(race.ours, scratch), cost_of(race.theirs, scratch)) for _ in range(repeats * race.more_turns)]
     ours, theirs = (Cost(*map(median, zip(*costs, strict=True))) for costs in zip(*turns, strict=True))
     ours = ours._replace(megabytes=max(ours.megabytes, megabytes_with_workers(race.ours, scratch)))
-    is_met = ours.wall <= race.most * theirs.wall and ours.megabytes < MOST_MEGABYTES
+    is_met = (race.most is None or ours.wall <= race.most * theirs.wall) and ours.megabytes < MOST_MEGABYTES
     print(f"{race.title}\n  {'preflight':<12}{ours}\n  {race.rival:<12}{theirs}")
     print(
         f"  {'ratio':<12}{ours.cpu / theirs.cpu:6.2f}       {ours.wall / theirs.wall:6.2f}   "
-        f"goal: {race.most:.2f}, under {MOST_MEGABYTES} MB: {'met' if is_met else 'MISSED'}",
+        f"goal: {f'{race.most:.2f}, ' if race.most else ''}under {MOST_MEGABYTES} MB: {'met' if is_met else 'MISSED'}",
         flush=True,
     )
     return is_met
@@ -163,10 +164,11 @@ def races(given: Path | None, scratch: Path) -> list[Race]:
     (own := scratch / "own.yaml").write_text(HOME_GROWN)
     large = padded_config(scratch / "large.yaml", KEYS_OF_A_LARGE_FILE)
     larger = padded_config(scratch / "larger.yaml", 10 * KEYS_OF_A_LARGE_FILE)
+    title = f"The folder {given or 'of generated configs'}"
     return [
         Race("One config, against this machine", (*check, one), "yamllint", (*lint, one), 1.5, 8),
         Race("A home-grown config", (*check, own), "yamllint", (*lint, own), 1.5, 8),
-        Race(f"The folder {given or 'of generated configs'}", (*check, folder), "yamllint", (*lint, folder), 1 / 3),
+        Race(title, (*check, folder), "yamllint", (*lint, folder), 1 / 3 if given else None, 2),
         Race("Ten times the files", (*check, "copies"), "a tenth", (*check, "copies/0"), 11),
         Race("A file ten times the size", (*check, larger), "a tenth", (*check, large), 11),
     ]

@@ -59,7 +59,7 @@ _NAME_HINTS = (
 _FALSE_HINTS = ("tokens", "tokeniz", "path", "patch", "patience", "pattern")
 _SHAPE_HINTS = (
     *("hf_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "AKIA", "ASIA", "_pat_", "glpat-", "xox", "wandb_v1_"),
-    *("AIza", "sk-", "eyJ", "://"),
+    *("AIza", "sk-", "eyJ"),
 )
 _URL_HINTS = ("@", "=", "hook", "/bot")  # most links hold none
 _SHORTEST = 6  # a shorter value is hidden only beside its name, or common words would vanish
@@ -222,10 +222,11 @@ def _less_plainly_named(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _shaped(text: str) -> Iterator[tuple[int, int]]:
-    for start, end in _lines_with(_SHAPE_HINTS, text):
-        line = text[start:end]
-        if any(map(line.__contains__, _URL_HINTS + _SHAPE_HINTS[:-1])):
-            yield from (match.span(match.lastindex or 0) for match in _SHAPES.finditer(text, start, end))
+    lines = _lines_with(_SHAPE_HINTS, text)
+    if "://" in text:
+        lines |= {(start, end) for start, end in _lines_with(_URL_HINTS, text) if "://" in text[start:end]}
+    for start, end in lines:
+        yield from (match.span(match.lastindex or 0) for match in _SHAPES.finditer(text, start, end))
 
 
 def _known(text: str) -> Iterator[tuple[int, int]]:

@@ -68,9 +68,9 @@ def _walk(top: str, notices: list[str]) -> Iterator[str]:
     def note_unlisted(error: OSError) -> None:
         notices.append(f"{error.filename} was not checked: {(error.strerror or 'it cannot be listed').lower()}")
 
-    def is_ignored(path: Path, ending: str, ignores: Ignores) -> bool:
+    def is_ignored(folder: str, name: str, ending: str, ignores: Ignores) -> bool:
         """As in git, a pattern has no hold on a file that was added in spite of it."""
-        if not _matches(path, ending, ignores):
+        if not _matches(path := Path(os.path.abspath(folder), name), ending, ignores):
             return False
         root = root_of(path.parent)
         return root is None or path.relative_to(root).as_posix() not in tracked_in(root)
@@ -78,17 +78,17 @@ def _walk(top: str, notices: list[str]) -> Iterator[str]:
     root_of, tracked_in = cache(_work_tree), cache(_tracked)
     inherited = {top: _ignores_above(Path(os.path.abspath(top)))}
     for folder, subfolders, files in os.walk(top, onerror=note_unlisted):
-        ignores, here = inherited.pop(folder), Path(os.path.abspath(folder))
-        if folder != top and any(_NOT_SOURCE.fullmatch(name) for name in (*files, *subfolders)):
+        ignores = inherited.pop(folder)
+        if folder != top and any(map(_NOT_SOURCE.fullmatch, (*files, *subfolders))):
             subfolders.clear()
             continue
-        ignores += _ignore_file(here, ".gitignore") if ".gitignore" in files else ()
+        ignores += _ignore_file(Path(os.path.abspath(folder)), ".gitignore") if ".gitignore" in files else ()
         kept = (name for name in sorted(subfolders) if not _SKIPPED_FOLDERS.fullmatch(name))
-        subfolders[:] = [name for name in kept if not (ignores and is_ignored(here / name, "/", ignores))]
+        subfolders[:] = [name for name in kept if not (ignores and is_ignored(folder, name, "/", ignores))]
         inherited |= {os.path.join(folder, name): ignores for name in subfolders}
         for name in sorted(files):
             is_ours = format_of(name) or is_script_name(name) or name.endswith(".py") or "." not in name
-            if is_ours and not (ignores and is_ignored(here / name, "", ignores)):
+            if is_ours and not (ignores and is_ignored(folder, name, "", ignores)):
                 yield os.path.normpath(os.path.join(folder, name))
 
 
@@ -120,6 +120,8 @@ def _ignore_file(folder: Path, name: str) -> Ignores:
         lines = (folder / name).read_text(encoding="utf-8-sig", errors="replace").splitlines()
     except OSError:
         return ()
+    with suppress(ValueError, re.error):
+        return ((folder, GitIgnoreSpec.from_lines(lines)),)
     valid: list[str] = []
     for line in lines:
         with suppress(ValueError, re.error):  # git passes over a pattern that it cannot use

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ def default_python(environ: Mapping[str, str]) -> str | None:
 
 
 def ask_usual_python_early(environ: Mapping[str, str]) -> None:
-    """So that it answers while we start. One behind pyenv's shim takes half as long as a check."""
+    """So that it answers while we start."""
     if (python := default_python(environ)) and not _is_ours(python, environ):
         _asked_early[os.getpid(), python] = _ask(python, environ)
 
@@ -56,9 +57,37 @@ def _ask(python: str, environ: Mapping[str, str]) -> "Popen[bytes] | None":
     from subprocess import DEVNULL, PIPE, Popen
 
     try:
-        return Popen([python, "-c", _PRINT_PATH], env=dict(environ), stdin=DEVNULL, stdout=PIPE, stderr=DEVNULL)
+        return Popen(
+            [_behind_pyenv(python, environ) or python, "-c", _PRINT_PATH],
+            env=dict(environ),
+            stdin=DEVNULL,
+            stdout=PIPE,
+            stderr=DEVNULL,
+        )
     except OSError:
         return None
+
+
+def _behind_pyenv(shim: str, environ: Mapping[str, str]) -> str | None:
+    """What pyenv's shim would start, which takes it longer than a whole check. None wherever that is not plain."""
+    shims, name = os.path.split(shim)
+    root = os.path.dirname(shims)
+    if os.path.basename(shims) != "shims" or root != environ.get("PYENV_ROOT", os.path.expanduser("~/.pyenv")):
+        return None
+    version = environ.get("PYENV_VERSION") or _pyenv_file(root)
+    python = os.path.join(root, "versions", version, "bin", name)
+    is_plain = version[:1].isalnum() and "/" not in version and "PYENV_DIR" not in environ
+    return python if is_plain and os.path.isfile(python) else None
+
+
+def _pyenv_file(root: str) -> str:
+    """The first word of the nearest `.python-version`, or else of the global one."""
+    parts = os.getcwd().split(os.sep)
+    nearest_first = (os.sep.join([*parts[:depth], ".python-version"]) for depth in range(len(parts), 0, -1))
+    path = next(filter(os.path.isfile, nearest_first), os.path.join(root, "version"))
+    with suppress(OSError, IndexError), open(path, "rb") as file:
+        return os.fsdecode(file.read(1024).split()[0])
+    return ""
 
 
 def _is_ours(python: str, environ: Mapping[str, str]) -> bool:

@@ -17,6 +17,7 @@ _LONGEST_FOR_PYTHON = 2**16  # PyYAML's own scanner is slow
 _STANDARD = "tag:yaml.org,2002:"
 _TYPED = {_STANDARD + name for name in ("null", "bool", "int", "float")}
 _RESOLVER: Any = yaml.resolver.Resolver()
+_TYPED_STARTS = frozenset(_RESOLVER.yaml_implicit_resolvers)  # other plain values are text
 _CONSTRUCTOR: Any = yaml.constructor.SafeConstructor()
 _COMMENT_OR_TABS = regex(r"""(?<![^\s"'\]}])#[^\r\n]*|(\t+)""")
 
@@ -110,7 +111,10 @@ class _Builder:
         kind, size_before = type(event), self.size
         if kind is yaml.ScalarEvent and event.tag is None and event.anchor is None and size_before < MAX_NODES:
             self.size += 1  # as below, for nearly every value
-            return Node(_untagged(event.value, event.implicit[0]), self._span(event, event), key_span)
+            text, start, end = event.value, event.start_mark.index, event.end_mark.index
+            value = _scalar(None, text, event.implicit) if event.implicit[0] and text[:1] in _TYPED_STARTS else text
+            is_inside = start <= end <= len(self.source.text)
+            return Node(value, Span(self.source, start, end) if is_inside else self._span(event, event), key_span)
         if kind is yaml.AliasEvent:
             return self._alias(event, key_span)
         self.size += 1
@@ -181,12 +185,6 @@ class _Builder:
 
 def _too_large() -> UnreadableError:
     return UnreadableError(f"it holds more than {MAX_NODES:,} values once its aliases are expanded")
-
-
-def _untagged(text: str, is_plain: bool) -> object:
-    """Only text that starts like a value of some other type can be one."""
-    may_be_typed = is_plain and text[:1] in _RESOLVER.yaml_implicit_resolvers
-    return _scalar(None, text, (True, False)) if may_be_typed else text
 
 
 @lru_cache(maxsize=4096)  # keys and values recur from file to file

@@ -8,6 +8,7 @@ from preflight.catalog.schemas import Change, Schema, taken_by
 from preflight.core.document import Node
 from preflight.core.records import KW_ONLY, dataclass, field
 from preflight.core.span import Span
+from preflight_rules.schema.spelling import slips_of
 
 # What becomes of a key that the framework lacks.
 Fate = Literal[
@@ -81,6 +82,10 @@ class Parser:
     def names_in(self, section: str) -> list[str]:
         return _names_in((*self.schemas, *self.lent), section)
 
+    def slips_for(self, entry: Entry) -> list[str]:
+        """The names in its section for which it is a slip of the fingers."""
+        return _slips_for((*self.schemas, *self.lent), entry.section, entry.name)
+
     @property
     def is_outdated(self) -> bool:
         """Whether something that is installed is newer than its table."""
@@ -136,3 +141,8 @@ class Parser:
 def _names_in(schemas: tuple[Schema, ...], section: str) -> list[str]:
     names = (key.removeprefix(section) for key in taken_by(schemas) if key.startswith(section))
     return [name for name in names if "." not in name]
+
+
+@lru_cache(maxsize=1024)  # a project's own keys recur in all its files
+def _slips_for(schemas: tuple[Schema, ...], section: str, name: str) -> list[str]:
+    return slips_of(name, _names_in(schemas, section))

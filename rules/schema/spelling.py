@@ -14,9 +14,13 @@ _SHORTEST_WORD = 4  # below this, one letter makes another word
 
 def slip_of(written: str, names: Iterable[str]) -> str | None:
     """The name that this is a slip of the fingers for, so near that nobody would choose it for something else."""
+    return next(iter(slips_of(written, names)), None)
+
+
+def slips_of(written: str, names: Iterable[str]) -> list[str]:
     letters, lengths = _letters(written), range(len(written) - 2, len(written) + 3)
     near = [name for name in names if len(name) in lengths and len(letters ^ _letters(name)) <= 2]
-    return next((name for name in near if _is_slip(written, name)), None)
+    return [name for name in near if _is_slip(written, name)]
 
 
 def nearest(written: str, names: Iterable[str]) -> str | None:

@@ -8,7 +8,7 @@ from preflight.core.fix import Fix
 from preflight.core.records import dataclass
 from preflight_rules.schema.frameworks import parsers
 from preflight_rules.schema.parser import Entry, Parser
-from preflight_rules.schema.spelling import as_written, nearest, respelt, slip_of
+from preflight_rules.schema.spelling import as_written, nearest, respelt
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +38,11 @@ def is_dropped(parser: Parser, entry: Entry) -> bool:
 def guess(parser: Parser, entry: Entry) -> Guess | None:
     """What was meant by a key that no release has."""
     written = entry.parent.children
-    unset = [name for name in parser.names_in(entry.section) if name not in written]
+    slips = [name for name in parser.slips_for(entry) if name not in written]
     if entry.fate == "own" and not entry.section:  # a script's `splits` is no slip for `split`
-        unset = [name for name in unset if "_" in name]
-    if meant := slip_of(entry.name, unset):
-        return _spelt(entry, meant, is_sure=True)
+        slips = [name for name in slips if "_" in name]
+    if slips:
+        return _spelt(entry, slips[0], is_sure=True)
     if entry.fate == "own":
         return None
     if plugin := _plugin_of(parser, entry):
@@ -51,6 +51,7 @@ def guess(parser: Parser, entry: Entry) -> Guess | None:
     if len(homes) == 1 and parser.root.at(*homes[0].split(".")) is None:
         section = homes[0].rpartition(".")[0]
         return Guess(f"move it {f'under `{section}`' if section else 'to the top level'}")
+    unset = (name for name in parser.names_in(entry.section) if name not in written)
     if entry.fate != "shared" and (meant := nearest(entry.name, unset)):
         return _spelt(entry, meant, is_sure=False)
     return None

@@ -26,9 +26,7 @@ def test_they_are_read_as_click_reads_them(words):
     assert read == unset | options | {"paths": tuple(paths)}
 
 
-@pytest.mark.parametrize(
-    "words", ["", "show a", "check -", "check -h", "check -- a", "check --target", "check a --fix"]
-)
+@pytest.mark.parametrize("words", ["", "show a", "check -", "check -h", "check -- a", "check --target", "check --fix"])
 def test_other_forms_are_left_to_click(words):
     assert plain_arguments(words.split()) is None
 
