@@ -1,8 +1,10 @@
 """The manual's examples work."""
 
+import pickle
 import re
 import shlex
 import sys
+import zipfile
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -10,10 +12,12 @@ import pytest
 
 import preflight
 from helpers import FIXTURES, ROOT, as_json, cli, facts, findings, write
+from preflight.cli import main
 from preflight.core.run import run_fact_names
 from preflight.dialects import DIALECTS
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+DRY_RUNS = ("dry-run", "run")
 
 
 def block(page, language):
@@ -63,6 +67,37 @@ def test_the_example_dialect(monkeypatch):
     monkeypatch.setitem(sys.modules, "preflight.dialects.acme", SimpleNamespace(**module))
     found = facts(write("a.sh", "python -m acme.train --solver.old_rows 2"))
     assert (found["optim.lr"], found["batch.micro"], found["precision.compute"]) == (3e-4, 2, "bf16")
+
+
+def commands():
+    """The words after `preflight` on each line of a shell example."""
+    for page in PAGES:
+        for line in "".join(re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)).splitlines():
+            if match := re.search(r"(?:^| )preflight ([a-z].*)", line):
+                yield shlex.split(match[1], comments=True)
+
+
+@pytest.mark.parametrize("words", [each for each in commands() if each[0] not in DRY_RUNS], ids=" ".join)
+def test_a_command_of_the_manual_does_its_job(words):
+    Path("fixtures").symlink_to(FIXTURES)
+    write("config.toml", (FIXTURES / "prime/150m-fixed.toml").read_text())
+    write("sft.yaml", (FIXTURES / "hf/sft-lora.yaml").read_text())
+    write("job.env", "OMP_NUM_THREADS=1\n")
+    write("job.sbatch", "#!/bin/bash\n#SBATCH --gpus-per-node 8\nsrun python train.py --config sft.yaml\n")
+    for name in ("last.pt", "runs/train/weights/last.pt", "out/checkpoint-500/pytorch_model.bin"):
+        with zipfile.ZipFile(write(name, ""), "w") as archive:
+            archive.writestr("archive/data.pkl", pickle.dumps({"epoch": 1}, protocol=2))
+    result = cli(*words)
+    assert result.exit_code in (0, 1), result.output
+    assert result.stdout
+
+
+@pytest.mark.parametrize("words", [each for each in commands() if each[0] in DRY_RUNS], ids=" ".join)
+def test_a_dry_run_of_the_manual_has_only_real_flags(words):
+    """Such commands are run in tests/dryrun, at several seconds each."""
+    read = main.get_command(None, words[0]).make_context(words[0], words[1:]).params
+    expected = (None, tuple(words[words.index("--") + 1 :])) if "--" in words else (words[1], ())
+    assert (read["config"], read["argv"]) == expected
 
 
 def test_every_fact_is_listed():
