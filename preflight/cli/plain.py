@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from preflight.machine.interpreter import ask_usual_python_early
+from preflight.machine.interpreter import ask_usual_python_early, stop_asking
 
 _SWITCHES = {"--hook": "hook", "--strict": "strict"}
 _MOST_PROCESSES = 4  # each adds to the memory
@@ -51,6 +51,8 @@ def check_plainly(paths: Sequence[str], strict: bool | None = None, **options: A
         return 1
     except Exception as error:
         return failed(error)
+    finally:
+        stop_asking()
     return output.STOPPED if report.failed(strict=strict) else output.GO
 
 

@@ -84,7 +84,7 @@ class Packages:
 class Machine(Group):
     """Sizes are bytes. Sizes and counts are those of one node."""
 
-    __slots__ = ("all_gpus", "final", "label", "local", "packages")  # `__dict__` is the sheet's
+    __slots__ = ("__weakref__", "all_gpus", "final", "label", "local", "packages")  # `__dict__` is the sheet's
     prefix = "machine"
     nodes = Slot(count, "the number of nodes")
     os = Slot(one_of("linux", "macos", "windows"), "the operating system")

@@ -11,13 +11,16 @@ from functools import cache
 _GAP = "\0"  # in a spelling, stands for what only the compiled pattern can judge
 _MOST_SPELLINGS = 600
 _TOKEN = re.compile(r"[\w-]+(?![?*+{])|\((?:\?<?[:=!]?)?|\\.|\[(?:\\.|[^\]])*\]|\{[\d,]*\}|.")
+# Flags, named groups, characters by number and a `]` that opens a class change how the tokens after them read.
+_NOT_SPELT = frozenset(("(?", "[]", "[^]", *(f"\\{letter}" for letter in "xuUN0123456789")))
 
 
 class NamePattern:
-    """A regular expression without flags or named groups."""
+    """A regular expression."""
 
     def __init__(self, text: str) -> None:
-        spellings = _spelt_out(iter(_TOKEN.findall(text)))
+        tokens = _TOKEN.findall(text)
+        spellings = _spelt_out(iter(tokens)) if _NOT_SPELT.isdisjoint(tokens) else [_GAP]
         self.text = text
         unspelt = {each for each in spellings if _GAP in each} if _GAP in "".join(spellings) else set()
         self.names = frozenset(spellings).difference(unspelt)
@@ -112,8 +115,6 @@ def _joined(starts: list[str], ends: list[str]) -> list[str]:
 def _item(token: str, rest: Iterator[str]) -> list[str]:
     if token[0] not in "([\\.^$":
         return [token]
-    if token == "(?":
-        raise ValueError("a pattern for names takes no flags and no named groups")
     if token[0] == "(":
         inner = _spelt_out(rest)
         return inner if token in ("(", "(?:") else [_GAP]

@@ -68,14 +68,20 @@ def _walk(top: str, notices: list[str]) -> Iterator[str]:
     def note_unlisted(error: OSError) -> None:
         notices.append(f"{error.filename} was not checked: {(error.strerror or 'it cannot be listed').lower()}")
 
-    def is_ignored(folder: str, name: str, ending: str, ignores: Ignores) -> bool:
-        """As in git, a pattern has no hold on a file that was added in spite of it."""
-        if not _matches(path := Path(os.path.abspath(folder), name), ending, ignores):
-            return False
+    def is_tracked(path: Path) -> bool:
         root = root_of(path.parent)
-        return root is None or path.relative_to(root).as_posix() not in tracked_in(root)
+        return root is not None and path.relative_to(root).as_posix() in tracked_in(root)
+
+    def is_ignored(folder: str, name: str, ending: str, ignores: Ignores) -> bool:
+        """As in git, a pattern has no hold on a tracked file, and `!` brings back nothing in an ignored folder."""
+        path = Path(os.path.abspath(folder), name)
+        if not (folder in ignored_folders or _matches(path, ending, ignores)):
+            return False
+        ignored_folders.update([os.path.join(folder, name)] if ending else [])
+        return not is_tracked(path)
 
     root_of, tracked_in = cache(_work_tree), cache(_tracked)
+    ignored_folders: set[str] = set()
     inherited = {top: _ignores_above(Path(os.path.abspath(top)))}
     for folder, subfolders, files in os.walk(top, onerror=note_unlisted):
         ignores = inherited.pop(folder)

@@ -33,6 +33,14 @@ def ask_usual_python_early(environ: Mapping[str, str]) -> None:
         _asked_early[os.getpid(), python] = _ask(python, environ)
 
 
+def stop_asking() -> None:
+    """End the Python whose answer was not needed after all."""
+    while _asked_early:
+        if child := _asked_early.popitem()[1]:
+            with child:
+                child.kill()
+
+
 def import_path(python: str, environ: Mapping[str, str], meanwhile: Callable[[], object]) -> list[str]:
     """Empty if it does not say."""
     if _is_ours(python, environ):
@@ -74,15 +82,16 @@ def _behind_pyenv(shim: str, environ: Mapping[str, str]) -> str | None:
     root = os.path.dirname(shims)
     if os.path.basename(shims) != "shims" or root != environ.get("PYENV_ROOT", os.path.expanduser("~/.pyenv")):
         return None
-    version = environ.get("PYENV_VERSION") or _pyenv_file(root)
+    version = environ.get("PYENV_VERSION") or _pyenv_file(root, environ)
     python = os.path.join(root, "versions", version, "bin", name)
     is_plain = version[:1].isalnum() and "/" not in version and "PYENV_DIR" not in environ
     return python if is_plain and os.path.isfile(python) else None
 
 
-def _pyenv_file(root: str) -> str:
+def _pyenv_file(root: str, environ: Mapping[str, str]) -> str:
     """The first word of the nearest `.python-version`, or else of the global one."""
-    parts = os.getcwd().split(os.sep)
+    here = environ.get("PWD", "")  # a shell goes up through the links by which it came
+    parts = (here if os.path.isabs(here) and os.path.realpath(here) == os.getcwd() else os.getcwd()).split(os.sep)
     nearest_first = (os.sep.join([*parts[:depth], ".python-version"]) for depth in range(len(parts), 0, -1))
     path = next(filter(os.path.isfile, nearest_first), os.path.join(root, "version"))
     with suppress(OSError, IndexError), open(path, "rb") as file:

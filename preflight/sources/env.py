@@ -19,7 +19,7 @@ _BLANK = regex(r"(?:[\s;]+|&&|\\\r?\n|#[^\r\n]*)*")
 _LINE = regex(r"[^\r\n]*")
 _DECLARES = r"(?:export|readonly|(?:declare|typeset)(?:[ \t]+-[xrg-]+)*)[ \t]+"
 _NAME = regex(rf"(?:{_DECLARES})?([A-Za-z_][\w.-]*)(?:(\+)|[ \t]*)=(?!\([ \t]*[\r\n])(?:[ \t]+(?![ \t#]))?")
-_QUOTED = regex(r"""("(?:[^"\\]|\\.)*"|'[^']*')[ \t]*;?[ \t]*(?:#[^\r\n]*)?(?![^\r\n])""", re.DOTALL)
+_QUOTED = regex(r"""("(?:[^"\\]|\\.)*"|'[^']*')[ \t]*(?:;[ \t]*)?(?:#[^\r\n]*)?(?![^\r\n])""", re.DOTALL)
 # After `export`, or beside other assignments, a line is the shell's: a value ends at a space or a semicolon.
 _SHELL_LINE = regex(rf"{_DECLARES}.*|\w+\+=.*|[^#]*(?:[; \t][A-Z][A-Z\d_]*=.*|;[ \t]*(?:#.*)?)")
 _SHELL_WORD = regex(
@@ -45,9 +45,12 @@ _TEMPLATE_NAME = regex(r"(?i)(^|[._-])(template|tmpl|tpl|example|sample|dist|j2|
 _PLACEHOLDER = regex(r"<[A-Za-z][^<>\n]*>|\{\{|\{%|%\(\w+\)|@\w+@")
 _LONGEST_LINE = 2**15
 _MOST_ENTRIES = 2000
+_MOST_EXPANSIONS = 10_000
 
 
 def parse_env(source: Source, inherited: Mapping[str, str]) -> Document:
+    if source.text.count("$") > _MOST_EXPANSIONS:
+        raise UnreadableError(f"it has more than {_MOST_EXPANSIONS:,} expansions")
     return _Reader(source, inherited).read()
 
 

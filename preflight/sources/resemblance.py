@@ -36,7 +36,7 @@ _PLACEHOLDER = (
 _PLACEHOLDER_LINE = regex(rf"(?m)^[ \t]*(?:{_PLACEHOLDER}|\$\{{?\w+\}}?|__\w+__)[ \t]*\r?$")
 _PLACEHOLDER_IN_YAML = regex(_PLACEHOLDER)
 _PLACEHOLDER_ELSEWHERE = regex(rf"{_PLACEHOLDER}|\$\{{\w+\}}|\$\w+")
-_RECORDS = regex(r"\s*\{.*\}[ \t]*,?[ \t]*\r?\n\s*\{")
+_RECORDS = regex(r"\s*\{.*\}[ \t]*(?:,[ \t]*)?\r?\n\s*\{")
 _NEXT_RECORD = regex(r",?\s*\{")
 _LONG_BYTES = 16_384
 

@@ -43,7 +43,10 @@ def _document(source: Source) -> Document:
         # A block of text that starts with a tab is valid, and only libyaml stops at it.
         if "an indentation space" not in str(error.problem) or len(source.text) > _LONGEST_FOR_PYTHON:
             raise
-        roots = list((builder := _Builder(source, yaml.SafeLoader)).documents())
+        try:
+            roots = list((builder := _Builder(source, yaml.SafeLoader)).documents())
+        except (OverflowError, ValueError):  # its answer to an escape that stands for no character
+            raise ParseError("an escape stands for no character", max(0, source.text.find("\\U"))) from None
     root = _chosen(roots, source)
     return Document(source, "yaml", root, repeats=tuple(builder.repeats), liberties=tuple(builder.liberties))
 

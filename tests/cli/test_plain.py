@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import click
+import psutil
 import pytest
 
 from helpers import PREFLIGHT, write
@@ -94,3 +95,12 @@ def test_colours_are_clicks(colour):
     assert style("a", fg=colour) == click.style("a", fg=colour)
     assert style("a", fg=colour, bold=True) == click.style("a", fg=colour, bold=True)
     assert unstyle(style("a", fg=colour, bold=True)) == "a"
+
+
+def test_a_python_that_was_not_needed_is_ended(monkeypatch):
+    os.chmod(write("bin/python", "#!/bin/sh\nexec /bin/sleep 60\n"), 0o755)
+    monkeypatch.setenv("PATH", os.path.abspath("bin"))
+    monkeypatch.delenv("VIRTUAL_ENV", raising=False)
+    before = set(psutil.Process().children())
+    assert check_plainly(["absent.yaml"]) == 2
+    assert set(psutil.Process().children()) <= before

@@ -44,7 +44,6 @@ def test_each_name_of_the_table_matches_its_own_row():
         assert all(re.fullmatch(row.names, name) for name in name_pattern(row.names).names)
 
 
-@pytest.mark.parametrize("pattern", ["(?i)lr", "(?P<name>lr)"])
-def test_flags_and_named_groups_are_refused(pattern):
-    with pytest.raises(ValueError, match="flags"):
-        NamePattern(pattern)
+@pytest.mark.parametrize("pattern", ["(?i)LR", "(?P<name>lr)", r"\x6cr", "[]l]r", "[^]a]r", "(?#note)lr"])
+def test_what_cannot_be_spelt_out_is_compiled(pattern):
+    assert Names(["lr", "ls"]).matching(pattern) == {"lr"}

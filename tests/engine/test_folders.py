@@ -75,7 +75,7 @@ def test_a_tracked_file_is_checked_though_a_pattern_ignores_it(init, version, to
         )
 
     tracked = ["a.tmp.yaml", f"recipes/deep/{'long' * 40}.yaml", "recipes/deep/é.yaml"]
-    write(".gitignore", "recipes/\n*.tmp.yaml\nout/")
+    write(".gitignore", "recipes/\n*.tmp.yaml\nout/\n!mine.yaml")
     for name in (*tracked, "b.tmp.yaml", "recipes/deep/mine.yaml", "out/c.yaml", "a.txt"):
         write(name, CONFIG)
     git("init", *init)

@@ -37,3 +37,16 @@ def test_pyenvs_shim_is_spared_where_its_choice_is_plain(monkeypatch, local, var
         write("project/.python-version", local)
     monkeypatch.chdir("project/own")
     assert import_path(f"{root}/shims/python", {"PYENV_ROOT": root} | variables, tuple) == [expected]
+
+
+def test_pyenv_goes_up_through_the_link_by_which_the_folder_was_entered(monkeypatch):
+    root, linked = os.path.abspath("pyenv"), os.path.abspath("project/runs")
+    for version in ("3.11.7", "llm"):
+        answering(f"pyenv/versions/{version}/bin/python", version)
+    write("pyenv/version", "3.11.7")
+    write("project/.python-version", "llm")
+    os.mkdir("scratch")
+    os.symlink("../scratch", linked)
+    monkeypatch.chdir(linked)
+    assert import_path(f"{root}/shims/python", {"PYENV_ROOT": root, "PWD": linked}, tuple) == ["llm"]
+    assert import_path(f"{root}/shims/python", {"PYENV_ROOT": root, "PWD": root}, tuple) == ["3.11.7"]

@@ -17,6 +17,7 @@ _TAKE_ARRAYS = ("declare", "typeset", "local", "export", "readonly", "alias", "e
 _ASSIGNS = regex(r"(?s)[A-Za-z_]\w*(\[.*\])?\+?=")
 _SUBSCRIPT = regex(r"[A-Za-z_]\w*\[")
 _LEAVES = regex(r"(exit|return)([ \t]+[\w$?]+)?[ \t\r;]*(#.*)?(\n|$)|exec[ \t]+[A-Za-z\"$./][^\n&|]*(\n|$)")
+_CUT_OPERATOR = regex(r"[&|;<>]\\\n[&|;<>]")
 _BEFORE_COMPOUND = regex(r"[ \t]+[({]")
 
 
@@ -36,11 +37,14 @@ def first_fault(text: str) -> Fault | None:
         while parser.kind != END:
             unrun, parser.runaway, parser.certain = parser.at, None, True
             parser.advance()
-            leaves = _LEAVES.match(text, parser.start)
+            start = parser.start
             parser.line()
-            if leaves:
+            last = text.rfind(";", start, parser.at) + 1
+            if _LEAVES.match(text, start) or (last and _LEAVES.match(text[last : parser.at].lstrip())):
                 break
     except FaultError as error:
+        if _CUT_OPERATOR.search(text, unrun, error.end + 1):  # bash joins it, and our tokens do not
+            return None
         fault = error if parser.runaway is None else parser.open_quote(parser.runaway)
         # Before 5.2, a fault inside `$(...)` fails only that.
         is_contained = parser.substitutions and parser.kind != END and parser.runaway is None
