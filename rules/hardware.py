@@ -87,8 +87,10 @@ def _other_accelerator(run: Run, machine: Machine) -> Finding:
     device, cards = run.hardware.device, machine.gpus.value
     if machine.local or not cards or not all(card.capability or card.vendor != "nvidia" for card in cards):
         raise UnknownFactError(f"a probe for {device} devices")
+    may_fall_back = run.dialect == "generic" and not run.job.program.get("").startswith("verl")
     return Finding(
         f"the run is for {device.value.upper()}s, and the target has only the {cards[0].name}",
         at=[device, machine.gpus],
         help=f"check it with --target none, or {device.set_to(best_device(cards))}",
+        severity="warning" if may_fall_back else None,
     )

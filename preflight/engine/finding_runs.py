@@ -85,7 +85,8 @@ def read_launches(
         is_gated = is_gate and not any(document.format == "shell" for document in context.documents)
         readings += read_launch(launch, keys, here=is_gate and context.is_here, is_gated=is_gated)
     for job in (reading.job for reading in readings):
-        if job.unread_program and job.launch:
+        # An absolute path is often a cluster's, and is missed only where the job is about to start.
+        if job.unread_program and job.launch and (is_gate or not job.launch.program.text.startswith(("/", "~"))):
             source, file = job.launch.program.span.source, job.unread_program
             name = source.name if source.is_file else "the command"
             notice = f"{name} starts {file.name}, which was not read: {file.cause}"
@@ -147,11 +148,12 @@ def _read_script(found: Found, document: Document, env: Environment, workspace: 
     found.readings = read_launches(trace.launches, workspace, Path(found.item.path), found.notices, is_gate=False)
     if not found.readings:
         found.readings, found.is_idle_script = [without_config(at_end)], True
-        found.notices.append(f"no training command was found in {found.item.path}, so only what it exports was checked")
     found.readings = with_script(found.readings, trace)
     script = found.readings[0].job.script
     if script and (script.glued or any(mentions_training(fault.span.source.text) for fault in script.faults)):
         found.is_idle_script = False  # the fault may be why none was found
+    elif found.is_idle_script:
+        found.notices.append(f"no training command was found in {found.item.path}, so only what it exports was checked")
 
 
 def _read_python(document: Document, env: Environment) -> list[Reading]:

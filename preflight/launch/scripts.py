@@ -34,6 +34,7 @@ def open_script(name: Word, context: Context, trace: Trace, *, is_sourced: bool 
     if path is None:
         raise UnreadableError("it was not found" if name.known else "only running could tell its path")
     real = real_path(path)
+    doubt = doubt or (f"the script changes {path} first" if real in context.edited else "")
     if real not in trace.read:
         script = load(path, "shell")
         is_plain = format_of(path) == "env" and not _SHELL_CODE.search(script.source.text)

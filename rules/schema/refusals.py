@@ -53,6 +53,12 @@ def _is_named_to_accelerate(document: Document, run: Run) -> bool:
     return basename(document.source.name) in map(basename, names)
 
 
+def _has_lenient_script(run: Run) -> bool:
+    from preflight.dialects.hf.own_script import ScriptKeys
+
+    return isinstance(keys := run.configs["hf"], ScriptKeys) and keys.usage.has_lenient_loader
+
+
 def _harm_in_json(liberty: Liberty, document: Document, run: Run, machine: Machine) -> Severity | None:
     owner = owner_of(document, run)
     if owner == "deepspeed" and (run.dialect in _STRICT_ON_DEEPSPEED or _is_named_to_accelerate(document, run)):
@@ -65,6 +71,7 @@ def _harm_in_json(liberty: Liberty, document: Document, run: Run, machine: Machi
     is_for_lenient = any(each.kind == "comment" for each in document.liberties)
     if owner == "hf" or (owner == "deepspeed" and run.dialect == "hf"):
         is_slip = not is_for_lenient and liberty.kind != "byte order mark"
+        is_slip &= not (owner == "hf" and _has_lenient_script(run))
         return "error" if is_slip and run.config.trainer.get(True) else "warning"
     if liberty.kind == "byte order mark":
         return "note" if owner in ("llamafactory", "deepspeed") else "warning"

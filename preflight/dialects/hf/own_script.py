@@ -12,6 +12,7 @@ from preflight.dialects.hf.scripts import own_code
 from preflight.dialects.reader import Reader
 
 _LIBRARIES = ("transformers", "trl")
+_LENIENT_LOADERS = ("json5", "pyjson5", "hjson", "commentjson", "jstyleson", "yaml", "ruamel", "omegaconf")
 _RESTING_ON_DEFAULTS = {
     "batch.accumulation": "gradient_accumulation_steps",
     "optim.eps": "adam_epsilon",
@@ -29,6 +30,7 @@ class Usage:
     has_parser: bool = False
     imports_trl: bool = False
     has_own_loop: bool = False
+    has_lenient_loader: bool = False  # one that takes more than JSON
     sets: frozenset[str] = frozenset()  # the fields, attributes and keys that it gives a value
 
     @property
@@ -118,12 +120,14 @@ def _usage(text: str) -> Usage:
     parses = parses_stock or (is_for_classes and any(_last(node) not in defined for node in listed))
     called = [_last(call.func) for call in calls]
     names = bool(stock) or any(_is_stock(node, stock) or _last(node).endswith("TrainingArguments") for node in nodes)
+    packages = {module.partition(".")[0] for node in nodes for module in _imported(node)}
     return Usage(
         names_arguments=names,
         parses_arguments=parses,
         parses_stock=parses_stock,
         has_parser=bool(parsers),
-        imports_trl=any(module.partition(".")[0] == "trl" for node in nodes for module in _imported(node)),
+        imports_trl="trl" in packages,
+        has_lenient_loader=not packages.isdisjoint(_LENIENT_LOADERS),
         has_own_loop="backward" in called and not (names and any(name.endswith("Trainer") for name in called)),
         sets=frozenset(filter(None, map(_given_a_value, nodes))),
     )

@@ -1,4 +1,4 @@
-"""The configs and Python files that a script changes, so that the job gets something else than is on disk now."""
+"""The configs, scripts and Python files that a script changes, so that the job does not get what is on disk now."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -8,7 +8,7 @@ from preflight.core.records import replace
 from preflight.launch.context import Context
 from preflight.launch.trace import LOOKUP, Trace
 from preflight.launch.words import Word, joined
-from preflight.sources.load import format_of
+from preflight.sources.load import format_of, is_script_name
 from preflight.sources.paths import real_path
 
 _IN_PLACE = regex(r"-[A-Za-z]*i.*|--in-?place.*")
@@ -30,7 +30,7 @@ def _destination(words: Sequence[Word]) -> Sequence[Word]:
 _EDITORS: dict[str, Callable[[Sequence[Word]], Sequence[Word]]] = {
     **dict.fromkeys(("sed", "gsed", "perl", "yq"), _in_place),
     **dict.fromkeys(("cp", "mv", "ln", "rsync"), _destination),
-    **dict.fromkeys(("tee", "sponge", "patch"), list),
+    **dict.fromkeys(("tee", "sponge", "patch", "dos2unix"), list),
 }
 
 
@@ -39,7 +39,7 @@ def with_edits(context: Context, words: Sequence[Word], output: Word | None, tra
     editor = _EDITORS.get(os.path.basename(words[0].text))
     names = [*(editor(words[1:]) if editor else ()), *([output] if output and output.known else ())]
     for name in names:
-        if format_of(name.text) or name.text.endswith(".py"):
+        if format_of(name.text) or is_script_name(name.text) or name.text.endswith(".py"):
             trace.spend(LOOKUP)
             if path := context.folder.find(name)[0]:
                 context = replace(context, edited=context.edited | {real_path(path)})

@@ -48,9 +48,7 @@ class Shell(Expander):
         block, fault = _parsed(text.text)
         if fault is not None:
             where = text.locate(fault, fault + 1)
-            self.trace.notice(
-                f"{where}: the shell syntax here could not be followed, so no finding on a run is an error"
-            )
+            self.trace.notice(f"{where}: the shell syntax here could not be followed, so its runs get at most warnings")
             self.state.context = replace(self.state.context, doubt=f"the syntax at {where} could not be followed")
         return self.run_body(block, text)
 
