@@ -119,6 +119,8 @@ class Document:
     def find(self, key: str) -> Node | None:
         """The node at a dotted key."""
         node = self.root
+        if "." not in key:
+            return node.value.get(key) if isinstance(node.value, dict) else None
         for step in key.split("."):
             if not isinstance(section := node.value, dict) or step not in section:
                 return None

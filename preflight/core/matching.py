@@ -6,7 +6,7 @@ times as much as spelling it out. The others are compiled once a name holds one 
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cache, cached_property
 
 _GAP = "\0"  # in a spelling, stands for what only the compiled pattern can judge
 _MOST_SPELLINGS = 600
@@ -27,6 +27,10 @@ class NamePattern:
         # Any other name that matches holds one of these.
         self.clues = tuple({max(each.split(_GAP), key=len) for each in unspelt})
         self._compiled: re.Pattern[str] | None = None
+
+    @cached_property
+    def last_parts(self) -> frozenset[str]:
+        return frozenset(name.rpartition(".")[2] for name in self.names)
 
     @property
     def compiled(self) -> re.Pattern[str]:
@@ -72,7 +76,13 @@ class Names:
 
     def ending(self, text: str) -> set[str]:
         pattern = name_pattern(text)
-        return set(filter(pattern.ends, self._with((*pattern.names, *pattern.clues))))
+        present = pattern.last_parts & self._last_parts
+        spelt = [name for name in self._names if name.rpartition(".")[2] in present] if present else ()
+        return set(filter(pattern.ends, (*spelt, *self._with(pattern.clues))))
+
+    @cached_property
+    def _last_parts(self) -> set[str]:
+        return {name.rpartition(".")[2] for name in self._names}
 
     def holding(self, text: str) -> set[str]:
         """Those that it matches in part."""
@@ -81,7 +91,7 @@ class Names:
         return {*self._with(pattern.names), *unspelt}
 
     def _with(self, words: Iterable[str]) -> Iterable[str]:
-        present = [word for word in words if word in self._text]
+        present = list(filter(self._text.__contains__, words))
         return {name for word in present for name in self._names if word in name} if present else ()
 
 
