@@ -33,8 +33,13 @@ def escape_the_unprintable() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
+def _is_quiet(report: Report, options: Options, *, verbose: bool) -> bool:
+    """The hook says nothing when all is well."""
+    return options.hook and not (report.findings or report.fixed or verbose)
+
+
 def say_check(report: Report, options: Options, *, verbose: bool) -> None:
-    if report.findings or report.fixed or verbose or not options.hook:
+    if not _is_quiet(report, options, verbose=verbose):
         say_report(report, verbose=verbose, with_fixes=True)
 
 
@@ -73,7 +78,7 @@ def say_for_program(report: Report, form: str, options: Options, *, verbose: boo
         lines = concise_lines(report)
     if lines:
         say("\n".join(lines))
-    if report.findings or report.fixed or verbose or not options.hook:
+    if not _is_quiet(report, options, verbose=verbose):
         rest = [
             *text.notices_text(report.notices, verbose=verbose),
             *(text.not_checked_text(report) if verbose else ()),

@@ -118,14 +118,10 @@ class Document:
 
     def find(self, key: str) -> Node | None:
         """The node at a dotted key."""
-        node = self.root
-        if "." not in key:
-            return node.value.get(key) if isinstance(node.value, dict) else None
-        for step in key.split("."):
-            if not isinstance(section := node.value, dict) or step not in section:
-                return None
-            node = section[step]
-        return node
+        if "." in key:
+            return self.root.at(*key.split("."))
+        top = self.root.value
+        return top.get(key) if isinstance(top, dict) else None
 
     @cached_property
     def keys(self) -> list[tuple[KeyPath, Node]]:

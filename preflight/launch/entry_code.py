@@ -1,7 +1,6 @@
 """The few literals of a trainer's own Python file that settle a fact. The file is parsed, never run."""
 
 import ast
-import warnings
 from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
@@ -11,6 +10,7 @@ from preflight.core.fact import Fact
 from preflight.core.lazy import regex
 from preflight.core.records import dataclass, field, replace
 from preflight.core.span import Source, Span
+from preflight.sources.python_code import syntax_tree
 
 _WORTH_PARSING = regex(r"environ\b|putenv|enable_cudnn_sdp|sdpa?_kernel|hydra|ultralytics|attn_implementation")
 # Such a file may import torch too, for its data loader.
@@ -50,10 +50,10 @@ def _read(name: str, text: str) -> EntryCode:
     if "jax" in text and (library := _ON_JAX.search(text)):
         code.cudnn_attention = Fact(False, "derived", Span(code.source, *library.span()))
     if _WORTH_PARSING.search(text):
+        if (tree := syntax_tree(text)) is None:
+            return EntryCode(code.source)
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # the file's own bad escapes are not ours to report
-                _Reader(code, ast.parse(text)).read()
+            _Reader(code, tree).read()
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             return EntryCode(code.source)
     return code

@@ -2,7 +2,6 @@
 
 import ast
 import re
-import warnings
 from functools import lru_cache
 from itertools import zip_longest
 
@@ -10,6 +9,7 @@ from preflight.core.lazy import regex
 from preflight.core.script import OwnParser
 from preflight.launch.context import Launch
 from preflight.launch.entry_code import EntryCode
+from preflight.sources.python_code import syntax_tree
 
 # With any of these, something else may read the arguments, or the parser may take any.
 _OPEN_ENDED = regex(
@@ -41,13 +41,7 @@ def own_parser(code: EntryCode, launch: Launch) -> OwnParser | None:
 def _accepted(text: str) -> frozenset[str] | None:
     if "parse_args()" not in text or _OPEN_ENDED.search(text):
         return None
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # the file's own bad escapes are not ours to report
-            nodes = list(ast.walk(ast.parse(text)))
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return None
-    if not _stays_in_file(nodes):
+    if (tree := syntax_tree(text)) is None or not _stays_in_file(nodes := list(ast.walk(tree))):
         return None
     flags = {"--help"}
     for call in (node for node in nodes if isinstance(node, ast.Call) and _called(node) == "add_argument"):

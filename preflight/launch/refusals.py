@@ -7,7 +7,7 @@ from preflight.core.document import Document
 from preflight.core.lazy import regex
 from preflight.core.script import SOURCED, Command, Refusal
 from preflight.core.span import Source, Span
-from preflight.sources.causes import shell_cause
+from preflight.sources.causes import ODD_SPACE, shell_cause
 from preflight.sources.errors import UnreadableError
 from preflight.sources.shell.grammar import Fault, first_fault
 from preflight.sources.shell.lexer import PLACEHOLDER
@@ -20,10 +20,7 @@ _STARTS = regex(r"\b(python[\d.]*|torchrun|deepspeed|accelerate)\s")
 _TRAINS = regex(r"(train(?!ed)|fine_?tun)[\w-]{0,40}\.py|\s--(lr|learning[-_]rate|do_train)\b")
 _ASSIGNED = regex(r"(?:export[ \t]+)?(\w+)\+?=")
 _CONTINUED = regex(r"(?m)^(?![ \t]*#).*(?<!\\)\\\r$")
-_ODD_SPACE = "[\u00a0\u200b\u3000]"
-_GLUED_PROGRAM = regex(
-    rf"\.py{_ODD_SPACE}|(^|/|{_ODD_SPACE})(python[\d.]*|torchrun|deepspeed|accelerate)(?![^\s\u200b])"
-)
+_GLUED_PROGRAM = regex(rf"\.py{ODD_SPACE}|(^|/|{ODD_SPACE})(python[\d.]*|torchrun|deepspeed|accelerate)(?![^\s\u200b])")
 
 
 def syntax_faults(
@@ -73,9 +70,9 @@ def glued_launches(commands: Sequence[Command]) -> Iterator[Span]:
     for command in commands:
         if command.span.text.isascii() or command.words[:1] in (("echo",), ("printf",)):
             continue
-        places = (each for each in command.places if re.match(f"[^'\"]*{_ODD_SPACE}", each.text))
+        places = (each for each in command.places if re.match(f"[^'\"]*{ODD_SPACE}", each.text))
         place = next((each for each in places if _GLUED_PROGRAM.search(each.text)), None)
-        if place and mentions_training(re.sub(_ODD_SPACE, " ", command.span.text)):
+        if place and mentions_training(re.sub(ODD_SPACE, " ", command.span.text)):
             yield place
 
 

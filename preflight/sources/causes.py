@@ -3,6 +3,7 @@
 from preflight.core.lazy import regex
 from preflight.core.span import Span
 
+ODD_SPACE = "[\u00a0\u200b\u3000]"  # a shell does not split at these
 _CONFLICT = regex(r"^(<{7} |={7}$|>{7} )")
 _CAUSES = (
     (regex("\u00a0"), "holds a no-break space"),
@@ -13,7 +14,7 @@ _CAUSES = (
     (regex("(^|[=:,\\[{]) {0,99}[\u2018\u201c]"), "holds a curly quote"),
     (regex("^[\\w \"']{1,99}[\uff1a\uff1d]"), "holds a full-width colon or equals sign"),
 )
-_ODD_SPACE = regex("^[^'\"#]*[\u00a0\u200b\u3000]")
+_BARE_ODD_SPACE = regex(f"^[^'\"#]*{ODD_SPACE}")
 _CURLY_QUOTE = regex("[\u2018\u2019\u201c\u201d]")
 _INDENTED_WITH_TAB = ((regex(r"^ *\t"), "is indented with a tab"),)
 
@@ -35,7 +36,7 @@ def shell_cause(place: Span) -> tuple[str, str] | None:
     line = place.source.line(place.line)
     if _CONFLICT.search(line):
         return "this line is left from a merge conflict", "keep one side, and remove the markers"
-    if _ODD_SPACE.search(line):
+    if _BARE_ODD_SPACE.search(line):
         return "this line holds a space that the shell does not split at", "type a plain space in its place"
     if place.text in ("'", '"') and _CURLY_QUOTE.search(line):
         return "this quote is paired with a curly one", "type a straight quote in its place"

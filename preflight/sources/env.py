@@ -14,6 +14,7 @@ from preflight.core.secrets import note_variable
 from preflight.core.span import Source, Span
 from preflight.sources.env_values import double_quoted, expanded, shell_word
 from preflight.sources.errors import MAX_BYTES, MOST_REPEATS, UnreadableError
+from preflight.sources.scanning import past
 
 _BLANK = regex(r"(?:[\s;]+|&&|\\\r?\n|#[^\r\n]*)*")
 _LINE = regex(r"[^\r\n]*")
@@ -73,8 +74,8 @@ class _Reader:
 
     def read(self) -> Document:
         text, at, entries = self.text, 0, 0
-        while (at := _end(_BLANK, text, at)) < len(text):
-            line = Span(self.source, at, _end(_LINE, text, at))
+        while (at := past(_BLANK, text, at)) < len(text):
+            line = Span(self.source, at, past(_LINE, text, at))
             if (entries := entries + 1) > _MOST_ENTRIES or line.end - line.start > _LONGEST_LINE:
                 raise UnreadableError(
                     f"it has more than {_MOST_ENTRIES:,} entries, or a line over {_LONGEST_LINE // 1024} KiB"
@@ -115,7 +116,7 @@ class _Reader:
         is_shell = _SHELL_LINE.fullmatch(line.text) or _CONTINUED.match(text, line.end - 1)
         is_quoted = text.startswith(("'", '"'), start)
         if is_shell:
-            end = _end(_SHELL_WORD, text, start)
+            end = past(_SHELL_WORD, text, start)
             # An apostrophe in a bare value is not paired with one on a later line.
             runs_on = not is_quoted and re.search(r"(?<![\\\r])\r?\n", text[start:end])
             if not (runs_on or text.startswith(("'", '"'), end)):
@@ -129,7 +130,7 @@ class _Reader:
             if span.text.count(span.text[0]) % 2:
                 self.problems.append(Problem("the quote is not closed", source.point(start), fatal=False))
             return Computed(span.text), span, line.end
-        end = _end(_BARE, text, start)
+        end = past(_BARE, text, start)
         return expanded(text[start:end], self.known), Span(source, start, end), end
 
     def _other(self, line: Span) -> int:
@@ -169,8 +170,3 @@ class _Reader:
             raise UnreadableError(f"its values come to more than {2 * MAX_BYTES // 2**20} MiB once they are expanded")
         self.known[name] = node.value
         note_variable(name, node.value)
-
-
-def _end(pattern: re.Pattern[str], text: str, start: int) -> int:
-    match = pattern.match(text, start)
-    return match.end() if match else start

@@ -23,7 +23,7 @@ _EXPECTED = {
 
 
 @shared_by_rules
-def _stated(run: Run, machine: Machine) -> list[tuple[Parser, Entry, frozenset[str]]]:
+def _stated(run: Run, machine: Machine) -> list[tuple[Parser, Entry]]:
     """Each real key with a value that we can see, save those that `invalid-value` reports."""
     reported = {problem.span for problem in run.invalid}
     stated = []
@@ -33,7 +33,7 @@ def _stated(run: Run, machine: Machine) -> list[tuple[Parser, Entry, frozenset[s
             if node.value is None or is_settled_later(node) or (reported and node.span in reported):
                 continue
             if takes and "<any>" not in takes and entry.fate != "shared":
-                stated.append((parser, entry, takes))
+                stated.append((parser, entry))
     return stated
 
 
@@ -69,8 +69,9 @@ def invalid_choice(run: Run, machine: Machine) -> Findings:
     Sources:
     - transformers, `__post_init__` in `training_args.py`, and `hf_argparser.py`; Axolotl, `utils/schemas`.
     """
-    for parser, entry, takes in _stated(run, machine):
-        choices, value = _choices(takes), entry.node.value
+    for parser, entry in _stated(run, machine):
+        takes, value = entry.takes, entry.node.value
+        choices = _choices(takes)
         if not choices or "<str>" in takes or isinstance(value, bool) or not isinstance(value, str | int):
             continue
         written = str(value)
@@ -131,8 +132,8 @@ def wrong_type(run: Run, machine: Machine) -> Findings:
     - transformers, `hf_argparser.py`; Ultralytics, `check_cfg` in `cfg/__init__.py`.
     - DeepSpeed, `runtime/zero/config.py`.
     """
-    for parser, entry, takes in _stated(run, machine):
-        if not takes <= _EXPECTED.keys():
+    for parser, entry in _stated(run, machine):
+        if not (takes := entry.takes) <= _EXPECTED.keys():
             continue
         value = entry.node.value
         is_bare = value is True and entry.is_flag and entry.node.span == entry.node.key_span

@@ -8,6 +8,7 @@ from preflight.core.fix import Fix, ReplaceText
 from preflight.core.lazy import regex
 from preflight.core.script import Command
 from preflight.core.span import Span
+from preflight.sources.causes import ODD_SPACE
 
 _ARGUMENT = regex(r"--?[A-Za-z]|[+~]*[\w/]+(\.\w+)+=|[+~]+\w+=")
 _BETWEEN = regex(r"(?:\s|\\|#[^\n]*(?![^\n]))*")
@@ -194,5 +195,5 @@ def typographic_character(script: Script) -> Findings:
 _TYPOGRAPHIC = (
     (regex("^-?[\u2010-\u2015\u2212]+-?[A-Za-z]"), "a long dash", "two hyphens"),
     (regex("^([\\w.-]+=)?[\u2018\u2019\u201c\u201d]"), "a curly quote", "a straight quote"),
-    (regex("^[^'\"]*[\u00a0\u200b\u3000]"), "a space that the shell does not split at", "a plain space"),
+    (regex(f"^[^'\"]*{ODD_SPACE}"), "a space that the shell does not split at", "a plain space"),
 )

@@ -166,16 +166,15 @@ class Search:
         return Names([leaf.name for leaf in self.leaves])
 
     def find(self, names: str, parse: Parser[T], within: str | None = None) -> Fact[T]:
-        found = self.all(names, within)
-        return self.agreed([(leaf, parse) for leaf in found]) if found else _UNSTATED
+        return self.agreed([(leaf, parse) for leaf in self.all(names, within)])
 
     def agreed(self, candidates: list[tuple[Leaf, Parser[T]]]) -> Fact[T]:
         """The value of the keys, when they all say the same. Picking one of several would be a guess."""
-        if len(candidates) < 2:
-            return next((self.reader.fact(leaf.key, leaf.node, parse) for leaf, parse in candidates), _UNSTATED)
+        if not candidates:
+            return _UNSTATED
         read = [(leaf, self.reader.fact(leaf.key, leaf.node, parse)) for leaf, parse in candidates]
         known = [fact for _, fact in read if fact.known]
-        if not known:
+        if len(read) == 1 or not known:
             return read[0][1]
         if (rival := next((fact for fact in known if fact.value != known[0].value), None)) is not None:
             reason = f"`{known[0].key}` and `{rival.key}` differ"

@@ -1,7 +1,6 @@
 """What a project's own script does with the Trainer's arguments. Its file is parsed, never run."""
 
 import ast
-import warnings
 from functools import lru_cache
 from typing import Any
 
@@ -10,6 +9,7 @@ from preflight.core.keys import Keys
 from preflight.core.records import dataclass, replace
 from preflight.dialects.hf.scripts import own_code
 from preflight.dialects.reader import Reader
+from preflight.sources.python_code import syntax_tree
 
 _LIBRARIES = ("transformers", "trl")
 _LENIENT_LOADERS = ("json5", "pyjson5", "hjson", "commentjson", "jstyleson", "yaml", "ruamel", "omegaconf")
@@ -102,12 +102,9 @@ def _usage_of(reader: Reader) -> Usage:
 
 @lru_cache(maxsize=16)  # many scripts start the same file
 def _usage(text: str) -> Usage:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # the file's own bad escapes are not ours to report
-            nodes = list(ast.walk(ast.parse(text)))
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    if (tree := syntax_tree(text)) is None:
         return Usage()
+    nodes = list(ast.walk(tree))
     calls = [node for node in nodes if isinstance(node, ast.Call)]
     parsers = [call for call in calls if _last(call.func).endswith("Parser")]
     parsed = [node for call in parsers for node in ast.walk(call) if _last(node)]

@@ -9,6 +9,7 @@ from typing import Literal
 
 from preflight.core.lazy import regex
 from preflight.core.records import dataclass, field, replace
+from preflight.sources.scanning import past
 
 _GAP = regex(r"(?:[ \t\r]+|\\\r?\n|\\\Z)*")
 _GAP_OR_COMMENT = regex(r"(?:\s+|\\\r?\n|#[^\n]*)*")
@@ -61,12 +62,12 @@ def simple_command(text: str, start: int) -> Simple:
     command = Simple(start, start)
     in_test = text.startswith("[[", start)
     at = start
-    while (at := _past(_GAP_OR_COMMENT if in_test else _GAP, text, at)) < len(text) and text[at] != "#":
+    while (at := past(_GAP_OR_COMMENT if in_test else _GAP, text, at)) < len(text) and text[at] != "#":
         if in_test and (operator := _TEST_OPERATOR.match(text, at)):
             found = RawWord(at, operator.end(), (Part("text", at, operator.end()),))
             command.words.append(found)
         elif (redirection := _REDIRECTION.match(text, at)) and not PLACEHOLDER.match(text, at):
-            found = word(text, _past(_GAP, text, redirection.end()))
+            found = word(text, past(_GAP, text, redirection.end()))
             if redirection[0] in (">", ">>", ">|", "1>"):
                 command.output, command.appends = found, redirection[0] == ">>"
             elif redirection[0] == "<<<":
@@ -89,7 +90,7 @@ def word(text: str, start: int) -> RawWord:
         return RawWord(start, at, tuple(parts))
     elements = []
     at += 1
-    while (element := word(text, at := _past(_GAP_OR_COMMENT, text, at))).end > at:
+    while (element := word(text, at := past(_GAP_OR_COMMENT, text, at))).end > at:
         elements.append(element)
         at = element.end
     return RawWord(start, min(at + 1, len(text)), tuple(parts), tuple(elements))
@@ -107,19 +108,14 @@ def here_document(text: str, start: int, end: int, *, expands: bool) -> RawWord:
 
 def closing_parenthesis(text: str, at: int) -> int:
     """The offset past the `)` that closes one opened just before `at`."""
-    depth, at = 1, _past(_HELD_TEXT, text, at)  # a here-document's quotes need not pair
+    depth, at = 1, past(_HELD_TEXT, text, at)  # a here-document's quotes need not pair
     while depth and (at := _bare(text, at, len(text), _IN_PARENTHESES)[1]) < len(text):
         if text[at] == "#" and text[at - 1].isspace():
-            at = _past(_GAP_OR_COMMENT, text, at)
+            at = past(_GAP_OR_COMMENT, text, at)
         else:
             depth += {"(": 1, ")": -1}.get(text[at], 0)
             at += 1
     return at
-
-
-def _past(pattern: re.Pattern[str], text: str, at: int) -> int:
-    match = pattern.match(text, at)
-    return match.end() if match else at
 
 
 def _bare(text: str, at: int, end: int, plain: re.Pattern[str]) -> tuple[list[Part], int]:
@@ -164,7 +160,7 @@ def _quoted(text: str, at: int, end: int, closer: str) -> tuple[list[Part], int]
         elif text[at] == "\\" and text[at + 1] in f"\\$`{closer}":
             part = Part("text", at + 1, at + 2, quoted=True)
         else:
-            part = Part("text", at, min(end, max(at + 1, _past(_IN_STRING, text, at))), quoted=True)
+            part = Part("text", at, min(end, max(at + 1, past(_IN_STRING, text, at))), quoted=True)
         parts.append(part)
         at = part.end
     return parts, min(at, end)

@@ -7,6 +7,7 @@ import re
 
 from preflight.core.lazy import regex
 from preflight.sources.errors import UnreadableError
+from preflight.sources.scanning import past
 
 WORD, REDIRECTION, END = "word", "redirection", "end"  # any other token's kind is its own text
 
@@ -53,7 +54,7 @@ class Tokens:
     def advance(self) -> None:
         self._step()
         text = self.text
-        self.start = start = _past(_GAP, text, self.at)
+        self.start = start = past(_GAP, text, self.at)
         if start >= len(text):
             self.kind, self.word, self.at = END, "", start
         elif operator := _OPERATOR.match(text, start):
@@ -65,11 +66,11 @@ class Tokens:
 
     def skip_plain_arguments(self) -> None:
         """Most of a launch script is these, and one match is much quicker than a token for each."""
-        self.at = _past(_PLAIN_ARGUMENTS, self.text, self.at)
+        self.at = past(_PLAIN_ARGUMENTS, self.text, self.at)
 
     def extend_word(self, start: int, at: int) -> None:
         text = self.text
-        while (at := _past(_IN_WORD, text, at)) < len(text):
+        while (at := past(_IN_WORD, text, at)) < len(text):
             if text[at] in "\\'\"$`":
                 at = self._quoting(at)
             elif text.startswith(("<(", ">("), at):
@@ -84,7 +85,7 @@ class Tokens:
     def closed(self, start: int, *, in_string: bool = False) -> int:
         """The offset past the bracket that closes the one at `start`."""
         text, opener, depth, at = self.text, self.text[start], 1, start + 1
-        while (at := _past(_IN_BRACKETS, text, at)) < len(text):
+        while (at := past(_IN_BRACKETS, text, at)) < len(text):
             self._step()
             if text[at] in "\\'\"$`":
                 self.certain &= not (in_string and text[at] == "'")  # as sh, bash takes it for a plain character
@@ -108,7 +109,7 @@ class Tokens:
             return at + 1
         if sign[0] == '"':
             end = at + 1
-            while (end := _past(_IN_STRING, text, end)) < len(text) and text[end] != '"':
+            while (end := past(_IN_STRING, text, end)) < len(text) and text[end] != '"':
                 end = self._quoting(end, in_string=True)
             end = end + 1 if end < len(text) else 0
         elif sign[0] == "'":
@@ -149,8 +150,3 @@ class Tokens:
             self.certain = False
             advice = "put its marker alone on a line, with no space before or after it"
             raise FaultError("this here-document runs to the end of the file", advice, place, place + len(written))
-
-
-def _past(pattern: re.Pattern[str], text: str, at: int) -> int:
-    match = pattern.match(text, at)
-    return max(at, match.end()) if match else at
