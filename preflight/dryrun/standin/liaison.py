@@ -14,7 +14,7 @@ import threading
 import time
 from contextlib import suppress
 from datetime import timedelta
-from typing import Any
+from typing import IO, Any
 
 _BEAT_SECONDS = 0.25
 _FAREWELL_SECONDS = 2
@@ -82,7 +82,14 @@ def main() -> None:
     os.dup2(2, 1)  # whatever a library prints
     liaison = Liaison()
     requests: queue.SimpleQueue[str] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(liaison, requests), daemon=True).start()
+    listener = threading.Thread(target=_listen, args=(liaison, requests), daemon=True)
+    listener.start()
+    with suppress(BrokenPipeError):
+        _answer(liaison, requests, answers)
+    listener.join()  # the parent has died before its answer, and word of that must still go out
+
+
+def _answer(liaison: Liaison, requests: queue.SimpleQueue[str], answers: IO[str]) -> None:
     while True:
         verb, arguments = json.loads(requests.get())
         try:

@@ -10,8 +10,10 @@ from contextlib import suppress
 
 import psutil
 import pytest
+import torch
 
 from helpers import FIXTURES, PREFLIGHT, write
+from preflight.dryrun.child import child_command
 
 TINY = str(FIXTURES / "tiny/tiny.toml")
 PATIENT = ["--timeout", "300"]
@@ -106,3 +108,18 @@ def test_a_killed_rank_is_named_even_as_the_launcher_stops_rank_0(start, port):
     assert (first.returncode, finding["rule"]) == (1, "dry-run-rank-missing")
     assert finding["message"] == f"rank 1 on {socket.gethostname()} died during the dry run"
     assert [member["lost"] for member in answer["trial"]["ranks"]["members"]] == [None, "died"]
+
+
+def test_a_rank_that_dies_with_a_question_unanswered_still_leaves_word(port):
+    store = torch.distributed.TCPStore("127.0.0.1", int(port), is_master=True, wait_for_workers=False)
+    command = child_command(sys.executable, "liaison")
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as liaison:
+        for request in (["open", ["127.0.0.1", int(port), False, 300]], ["attend", ["beat", "gone", "died"]]):
+            print(json.dumps(request), file=liaison.stdin, flush=True)
+            assert "fault" not in next(line for line in liaison.stdout if line.strip())
+        liaison.stdout.close()  # a dying process closes its pipes one after the other
+        print(json.dumps(["get", [["beat"]]]), file=liaison.stdin, flush=True)
+        with suppress(subprocess.TimeoutExpired):
+            liaison.wait(2)
+    assert store.check(["preflight/gone"])
+    assert store.get("preflight/gone") == b'"died"'
