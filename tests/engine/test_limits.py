@@ -1,6 +1,7 @@
 """Input beyond a limit is refused with its cause, and small input never takes long. Nothing is timed: it would hang."""
 
 import os
+import re
 
 import pytest
 
@@ -70,6 +71,29 @@ def test_a_long_script_is_read_whole_unless_parsing_it_takes_too_long(monkeypatc
     monkeypatch.setattr("preflight.sources.shell.syntax.MOST_SECONDS", 0)
     notices = as_json("check", write("b.sh", "a=(" * 100_000), "--target", "none")["notices"]
     assert "the rest of b.sh was not followed: it takes more than 0 seconds to parse" in notices
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "{many}",
+        "if [ {words} ]; then\n{other}\nfi\n",
+        "if false; then\n{other}\n{many}fi\n",
+        "f() {{\n{other}\n{many}}}\n",
+        "cat <<EOF\n{other}\n{many}EOF\n",
+        "A='\n{other}\n{many}'\n",
+        "while false; do\n{other}\n{many}done\n",
+    ],
+)
+def test_of_a_script_with_too_many_words_only_the_first_whole_statements_are_followed(monkeypatch, rest):
+    monkeypatch.setattr("preflight.sources.shell.syntax.MOST_WORDS", 100)
+    other = TRAIN.replace("train.py", "other.py")
+    rest = rest.format(other=other, words="a " * 200, many="echo a b c d\n" * 50)
+    write("a.sh", f"{TRAIN}\necho\n{rest}{other}\n")
+    assert len(as_json("show", "a.sh")["runs"]) == 1
+    answer = as_json("check", "a.sh", "--target", "none")
+    assert re.search(r"the rest of a.sh was not followed: it has more than [\d,]+ words", str(answer["notices"]))
+    assert [each for each in answer["findings"] if each["severity"] == "error"] == []
 
 
 def test_a_config_over_a_limit_is_named_in_a_folder_and_data_is_not():

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache, partial
+from functools import partial
 from itertools import islice
 
 from preflight.core.lazy import regex
@@ -20,7 +20,7 @@ from preflight.launch.words import Word
 from preflight.sources.shell import lexer
 from preflight.sources.shell import statements as syntax
 from preflight.sources.shell.statements import Statement
-from preflight.sources.shell.syntax import parse_script
+from preflight.sources.shell.syntax import MOST_WORDS, parse_script
 
 _CONDITIONAL = "it runs only under a condition that cannot be settled here"
 _MOST_TURNS = 100
@@ -31,8 +31,6 @@ _SEQ = regex(r"(?:\$\(|`)\s*seq\s")
 Way = tuple[float, Callable[[], object]]
 # Starts a command with its standard input, and gives what it leaves running.
 Starter = Callable[[Sequence[Word], Context, Word | None], Sequence[Launch]]
-
-_parsed = lru_cache(maxsize=32)(parse_script)  # a loop may source one file many times
 
 
 @dataclass(eq=False)
@@ -45,12 +43,15 @@ class Shell(Expander):
     def run_text(self, text: Word) -> float:
         """Follow a script, a sourced file or the argument of `eval` in this shell."""
         self.trace.spend(text.size)
-        block, fault = _parsed(text.text)
+        block, fault, is_whole = parse_script(text.text)
         if fault is not None:
             where = text.locate(fault, fault + 1)
             self.trace.notice(f"{where}: the shell syntax here could not be followed, so its runs get at most warnings")
             self.state.context = replace(self.state.context, doubt=f"the syntax at {where} could not be followed")
-        return self.run_body(block, text)
+        flow = self.run_body(block, text)
+        if not is_whole:
+            raise TooLongError(f"it has more than {MOST_WORDS:,} words")
+        return flow
 
     def run_body(self, body: Statement, text: Word) -> float:
         if self.trace.depth >= DEEPEST:

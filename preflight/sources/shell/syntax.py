@@ -3,7 +3,9 @@
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
+from functools import cache, lru_cache
+from itertools import chain, islice, takewhile
+from typing import NamedTuple
 
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
@@ -26,6 +28,7 @@ from preflight.sources.shell.statements import (
 )
 
 MOST_SECONDS = 2  # of processor time
+MOST_WORDS = 30_000  # each takes up to 3 kB once it is followed
 _MOST_PIPES = 2000  # an unfinished pipeline takes quadratic memory
 _SHORT, _CHUNK = 8192, 256  # bytes
 
@@ -37,16 +40,47 @@ _FLATTENED = regex(
     r"\$\[(?:[^\[\]\n]*\])?|"
     r"""\$\{[^{}'"`\n\\]*\}|\$\(\([^()'"`\n\\]*\)\)|(?<=[\w}])==?(?=\\\r?\n)|[^\0-\x7f]"""
 )
+_WORD = regex(r"""^[ \t]*#.*|[^\s;&|<>()$`\\'"]+|[$`\\'"(]""", re.MULTILINE)  # or a piece of one, or a comment
 _SIMPLE = ("command", "variable_assignment", "variable_assignments", "declaration_command", "unset_command")
 
 
-def parse_script(text: str) -> tuple[Block, int | None]:
-    """The statements, and where text first could not be followed. Raises RecursionError or UnreadableError."""
+class Parsed(NamedTuple):
+    block: Block
+    fault: int | None  # where the text first could not be followed
+    is_whole: bool = True  # or else it has too many words, and these are its first statements
+
+
+def parse_script(text: str) -> Parsed:
+    """Raises RecursionError or UnreadableError."""
+    return (_parse_short if len(text) <= MOST_WORDS else _parse_long)(text)
+
+
+@lru_cache(maxsize=32)  # a loop may source one file many times
+def _parse_short(text: str) -> Parsed:
+    return _parse_whole(text)
+
+
+@lru_cache(maxsize=1)
+def _parse_long(text: str) -> Parsed:
+    if (excess := next(islice(_WORD.finditer(text), MOST_WORDS, None), None)) is None:
+        return _parse_whole(text)
+    # What the cut leaves open would pass for commands that always run, so they go, as does the one before them.
+    tops = _each_child(_root(text[: excess.start()]))  # an error may have swallowed whole statements before it
+    children = chain.from_iterable((*_each_child(node), node) if node.is_error else (node,) for node in tops)
+    sound = takewhile(lambda node: not node.has_error and node.type in (*_CONVERTERS, "comment", ";", "&"), children)
+    return Parsed(Block(_Converter(text).block(sound).statements[:-1]), None, is_whole=False)
+
+
+def _parse_whole(text: str) -> Parsed:
+    root = _root(text)
+    return Parsed(_Converter(text).block(_each_child(root) if root.type == "program" else [root]), _first_error(root))
+
+
+def _root(text: str) -> Node:
     simpler = _BLANKED.sub(lambda match: " " * len(match[0]), text).replace("\\\r\n", " \\\n")
     for _ in range(2):  # for one expansion inside another
         simpler = _FLATTENED.sub(lambda match: "_" * len(match[0]), simpler)
-    root = _tree(simpler.encode() + b"\n")  # all ASCII now, so bytes count as characters
-    return _Converter(text).block(_each_child(root) if root.type == "program" else [root]), _first_error(root)
+    return _tree(simpler.encode() + b"\n")  # all ASCII now, so bytes count as characters
 
 
 def _each_child(node: Node) -> Iterator[Node]:
