@@ -94,7 +94,7 @@ def test_a_command_of_the_manual_does_its_job(words):
 
 @pytest.mark.parametrize("words", [each for each in commands() if each[0] in DRY_RUNS], ids=" ".join)
 def test_a_dry_run_of_the_manual_has_only_real_flags(words):
-    """Such commands are run in tests/dryrun, at several seconds each."""
+    """tests/dryrun/test_manual.py runs those that need neither SLURM, a second host nor a GPU."""
     read = main.get_command(None, words[0]).make_context(words[0], words[1:]).params
     expected = (None, tuple(words[words.index("--") + 1 :])) if "--" in words else (words[1], ())
     assert (read["config"], read["argv"]) == expected
