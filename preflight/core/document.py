@@ -18,6 +18,7 @@ LibertyKind = Literal[
     "trailing comma",
     "line without its comma",
     "key without quotes",
+    "string without quotes",
     "string in single quotes",
     "number that only JSON5 allows",
     # Of YAML

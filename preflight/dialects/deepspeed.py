@@ -71,7 +71,7 @@ def read(reader: Reader) -> None:
     keep_master_weights(run)
     if (without := switched_on(lenient(reader), _NO_MASTER)).known:
         run.precision.master = without
-    _read_zero(reader)
+    read_zero(reader)
     read_splits(
         reader, {"parallel.tensor": "tensor_parallel.autotp_size", "parallel.context": "sequence_parallel_size"}
     )
@@ -120,7 +120,7 @@ def offload(reader: Reader, spellings: str) -> Fact[bool]:
     return reader.get(spellings, lambda raw: str(raw).lower() in ("cpu", "nvme"))
 
 
-def _read_zero(reader: Reader) -> None:
+def read_zero(reader: Reader) -> None:
     section = reader.document.find("zero_optimization")
     if section is not None and section.value is True:  # the oldest form
         stage = reader.get("zero_optimization", lambda _: "optimizer")

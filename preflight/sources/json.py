@@ -19,7 +19,9 @@ _BARE_KEY = regex(r"(?!\d)[\w$]+")
 _WORDS = {"true": True, "false": False, "null": None} | {word: float(word) for word in ("NaN", "Infinity", "-Infinity")}
 _REQUOTED = {"\\'": "'", '"': '\\"'}
 # DeepSpeed reads Hjson, in which the end of a line serves as a comma. In any other file that is a slip.
-_OF_DEEPSPEED = ("zero_optimization", "train_micro_batch_size_per_gpu")
+_OF_DEEPSPEED = regex(r'(zero_optimization|train_micro_batch_size_per_gpu)"?\s*:')
+# It runs to the end of the line. One that takes in a comma, a bracket or a comment is a slip, as is Python's `True`.
+_BARE_STRING = regex(r"(?!(?:True|False|None)\b)((?:[^\W\d]|[/.~](?![/*]))[^\n\r,\]}#]*)(?=[\r\n])")
 
 
 def parse(source: Source) -> Document:
@@ -38,6 +40,7 @@ class _Parser:
         self.matches = _TOKEN.finditer(source.text)
         self.token, self.start, self.end = "", 0, 0
         self.size = 0
+        self.has_bare_keys = False
         self.repeats: list[Repeat] = []
         self.liberties: list[Liberty] = []
         self._advance()
@@ -95,13 +98,14 @@ class _Parser:
                 self._allow("trailing comma", start, start + 1)
         elif self.token != closer:
             end = last.span.end
-            if not (self.token.startswith('"') and "\n" in self.source.text[end : self.start] and self._is_hjson):
+            starts_item = self.token.startswith('"') or (self.has_bare_keys and _BARE_KEY.fullmatch(self.token))
+            if not (starts_item and "\n" in self.source.text[end : self.start] and self._is_hjson):
                 raise ParseError("expecting ',' delimiter", self.start)
             self._allow("line without its comma", end - 1, end)
 
     @cached_property
     def _is_hjson(self) -> bool:
-        return any(f'"{key}"' in self.source.text for key in _OF_DEEPSPEED)
+        return _OF_DEEPSPEED.search(self.source.text) is not None
 
     def _key(self) -> str:
         if self.token.startswith(('"', "'")):
@@ -109,7 +113,18 @@ class _Parser:
         if not _BARE_KEY.fullmatch(self.token):
             raise ParseError("expecting property name enclosed in double quotes", self.start)
         self._allow("key without quotes", self.start, self.end)
+        self.has_bare_keys = True
         return self.token
+
+    def _bare_string(self) -> str:
+        """Only after a bare key, which shows that the file is meant as Hjson."""
+        if not (self.has_bare_keys and self._is_hjson and (match := _BARE_STRING.match(self.source.text, self.start))):
+            raise ParseError("expecting value", self.start)
+        text = match[1].rstrip()
+        self.end = self.start + len(text)
+        self.matches = _TOKEN.finditer(self.source.text, self.end)
+        self._allow("string without quotes", self.start, self.end)
+        return text
 
     def _string(self) -> str:
         token = self.token
@@ -134,6 +149,6 @@ class _Parser:
         if number := _NUMBER.fullmatch(token):
             return float(token) if number.lastindex else int(token)
         if not (number := _JSON5_NUMBER.fullmatch(token)):
-            raise ParseError("expecting value", self.start)
+            return self._bare_string()
         self._allow("number that only JSON5 allows", self.start, self.end)
         return int(token, 0) if number[1] else float(token)

@@ -16,6 +16,7 @@ _ADVICE = {
     "trailing comma": "remove the comma",
     "line without its comma": "add the comma",
     "key without quotes": "put each key in double quotes",
+    "string without quotes": "put each string in double quotes",
     "string in single quotes": "use double quotes",
     "number that only JSON5 allows": "write it in decimal, with no plus sign and a digit on each side of the dot",
     "second document": "remove the `---`, and merge what follows it into the first document",

@@ -158,3 +158,18 @@ def test_accelerates_accumulation_outranks_a_plain_scripts():
 def test_an_unread_launcher_leaves_no_defaults(flags, sharding):
     run = launched(TRAINER, flags=flags, unread_launcher=True)
     assert (run.parallel.sharding.get(UNKNOWN), run.memory.offload.known) == (sharding, False)
+
+
+HJSON = "{{\n  zero_optimization: {{\n    stage: 3\n    offload_optimizer: {{\n      device: {}\n    }}\n  }}\n}}"
+
+
+def test_deepspeeds_settings_in_hjson():
+    name = write("ds.json", HJSON.format("cpu"))
+    assert (facts(name)["parallel.sharding"], facts(name)["memory.offload"]) == ("full", True)
+    assert "error" not in {finding["severity"] for finding in findings(name).values()}
+    assert findings(write("a.yaml", TRAINER + "deepspeed: ds.json"))["loader-refuses-file"]["severity"] == "error"
+
+
+@pytest.mark.parametrize("value", ["cpu,", "cpu }", "cpu # why", "True"])
+def test_a_bare_string_that_hjson_would_misread_is_a_syntax_error(value):
+    assert findings(write("ds.json", HJSON.format(value)))["syntax-error"]["line"] == 5

@@ -144,3 +144,11 @@ def test_many_dotted_keys_are_nested_without_merging_each(form, monkeypatch):
     monkeypatch.setattr(layout, "merged", lambda *pair: merges.append(pair) or merged(*pair))
     root = layout.as_parsed(load(write("vocab.json", json.dumps(keys))).root)
     assert (root.at("trainer").plain(), len(merges)) == ({"a": 1, "b": {"c": 2}}, 1)
+
+
+def test_deepspeeds_own_file_gives_the_stage_and_not_the_batch():
+    zero = '"zero_optimization": {"stage": 3, "offload_optimizer": {"device": "cpu"}}'
+    write("ds.json", f'{{"train_micro_batch_size_per_gpu": 77, {zero}}}')
+    found = facts(config("strategy: {class_path: a.DeepSpeedStrategy, init_args: {config: ds.json, stage: 1}}"))
+    assert (found["parallel.sharding"], found["memory.offload"]) == ("full", True)
+    assert found.get("batch.micro") != 77

@@ -7,6 +7,7 @@ from preflight.core import values
 from preflight.core.document import Node
 from preflight.core.fact import Fact, assume, restate
 from preflight.core.records import replace
+from preflight.dialects import deepspeed
 from preflight.dialects.lightning.layout import class_name
 from preflight.dialects.reader import Reader
 from preflight.dialects.switches import lenient
@@ -113,19 +114,27 @@ def _read_strategy(reader: Reader) -> None:
         run.memory.offload = _or(offload, named, "offload" in name)
         policy = reader.get(f"{arguments}.activation_checkpointing_policy {arguments}.activation_checkpointing", bool)
         run.sheet.fill("memory.checkpointing", policy)
-    elif name.startswith("deepspeed") and not reader.get(f"{arguments}.config", bool).span:
-        stage = re.search(r"stage_([123])", name)
-        written = reader.get(f"{arguments}.stage", lambda raw: _ZERO_STAGES[min(3, values.whole(raw))])
-        run.parallel.sharding = _or(written, named, _ZERO_STAGES[int(stage[1]) if stage else 2])
-        switches = [reader.get(f"{arguments}.offload_{part}", values.flag) for part in ("optimizer", "parameters")]
-        run.memory.offload = next(
-            (on for on in switches if on.get(True) and on.span), restate(named, "offload" in name)
-        )
+    elif name.startswith("deepspeed") and _read_zero(reader, arguments, named, name):
         if run.precision.compute.get("fp32") != "fp32":  # DeepSpeed casts the weights, and keeps fp32 copies
             run.precision.weights, run.precision.master = run.precision.compute, restate(named, True)
     else:
         for fact in ("parallel.sharding", "parallel.model_split", "memory.offload", "precision.master"):
             run.sheet[fact] = unread(node, "the strategy's own settings were not read")
+
+
+def _read_zero(reader: Reader, arguments: str, named: Fact[str], name: str) -> bool:
+    """False where it is up to settings that could not be read. Their batch size is only for logs."""
+    if reader.get(f"{arguments}.config", bool).span:
+        if settings := reader.linked(f"{arguments}.config", "json"):
+            settings.offer_keys("deepspeed")
+            deepspeed.read_zero(settings)
+        return settings is not None
+    run, stage = reader.run, re.search(r"stage_([123])", name)
+    written = reader.get(f"{arguments}.stage", lambda raw: _ZERO_STAGES[min(3, values.whole(raw))])
+    run.parallel.sharding = _or(written, named, _ZERO_STAGES[int(stage[1]) if stage else 2])
+    switches = [reader.get(f"{arguments}.offload_{part}", values.flag) for part in ("optimizer", "parameters")]
+    run.memory.offload = next((on for on in switches if on.get(True) and on.span), restate(named, "offload" in name))
+    return True
 
 
 def _or(argument: Fact[Any], strategy: Fact[str], default: object) -> Fact[Any]:
