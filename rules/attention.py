@@ -5,6 +5,7 @@ from typing import Any
 
 from preflight import Environment, Fact, Finding, Findings, Fix, Machine, Run, SetValue, Unset, rule
 from preflight.catalog.models import EAGER_BY_DEFAULT
+from preflight.core.machine import release
 from preflight_rules.trainer_keys import glance
 
 DEPRIORITIZED = "TORCH_CUDNN_SDPA_DEPRIORITIZED"
@@ -24,6 +25,12 @@ def _version_prefers_cudnn(machine: Machine) -> bool:
     if version is None or version >= (2, 11) or version == (2, 5, 0):
         return True
     return version[:2] == (2, 10) and "+cu13" in machine.packages.get("torch").value  # it takes cuDNN above 9.15.0
+
+
+def _pins_a_safe_version(run: Run) -> bool:
+    """A bare pin of 2.10 gets the CUDA 12 build."""
+    pinned = run.config.torch.get("")
+    return bool(pinned) and release(pinned) < (2, 11) and pinned not in ("2.5", "2.5.0")
 
 
 def _has_switch(machine: Machine) -> bool:
@@ -53,6 +60,7 @@ def _card_that_picks_cudnn(run: Run, machine: Machine) -> str | None:
         or head > WIDEST_HEAD
         or odd_dropout
         or not _version_prefers_cudnn(machine)
+        or _pins_a_safe_version(run)
         or _switched_off(run, machine)
     ):
         return None
@@ -115,7 +123,8 @@ def cudnn_attention_varying_shapes(run: Run, machine: Machine) -> Findings:
     | 2.11 and later   | yes                  | TORCH_CUDNN_SDPA_DEPRIORITIZED=1 |
 
     `torch.backends.cuda.enable_cudnn_sdp(False)` works in all of them. If your code calls it, put
-    `facts = { "attention.cudnn" = false }` in the settings.
+    `facts = { "attention.cudnn" = false }` in the settings. Where the target does not give torch's version, a project
+    that pins one without this fault, as in `torch==2.4.1` in its requirements, gets no finding.
 
     Example, bad (-) and good (+):
 

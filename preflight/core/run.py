@@ -106,7 +106,7 @@ class Batch(Group):
 class Data(Group):
     prefix = "data"
     seq_len = Slot(count, "the longest row in tokens")
-    target_len = Slot(count, "the longest target of an encoder-decoder in tokens")
+    target_len = Slot(count, "the longest target in tokens, where that is capped apart from the source")
     varying = Slot(flag, "whether batches differ in shape")
     padded = Slot(flag, "whether batches carry a padding mask")
     pad_multiple = Slot(optional(count), "the multiple that lengths are padded to")
@@ -202,6 +202,7 @@ class Config(Group):
     loader = Slot(one_of("pyyaml", "pyyaml-typed", "omegaconf", "jsonargparse"), "the library that reads the YAML")
     trainer = Slot(flag, "whether transformers' Trainer gets the settings that bear its names")
     trl = Slot(flag, "whether that Trainer is one of TRL's")
+    torch = Slot(text, "the torch that the project pins, where the target has GPUs and does not give its version")
 
 
 class Allocation(Group):

@@ -84,6 +84,8 @@ class _Reader:
                 for target in node.targets:
                     if isinstance(target, ast.Subscript) and _name(target.value).endswith("environ"):
                         self._variable(target.slice, node.value, doubt)
+                    elif isinstance(target, ast.Attribute) and target.attr.lstrip("_") == _BACKEND:
+                        self.backends.append(node.value)  # on the model's config
             elif isinstance(node, ast.Call):
                 self._call(node, doubt)
             elif isinstance(node, ast.AnnAssign) and _name(node.target) == _BACKEND:

@@ -72,6 +72,10 @@ def resolve(
     assume_default_cpus(run, job)
     machine = narrow_machine(machine, run, job.files.folder, final=final)
     place_run(run, machine)
+    if job.config is not None and len(machine.gpus.get(())) > 0 and not machine.packages.get("torch").known:
+        from preflight.resolve.pins import pinned_torch
+
+        run.sheet.fill("config.torch", pinned_torch(job.config.source))
     derive_facts(run, machine, job.files.folder)
     run.estimator = partial(_estimate, run, machine)
     run.budget = budget(run, machine)

@@ -123,3 +123,30 @@ def test_the_examples_of_transformers_make_their_own_rows(program, flags, rules)
 
 def test_a_model_without_sdpa():
     assert not fired(model="microsoft/deberta-v2-xxlarge")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "fires"),
+    [
+        ("requirements.txt", "numpy\ntorch==2.4.1+cu121", False),
+        ("pyproject.toml", 'dependencies = ["torch == 2.8.0", "numpy"]', False),
+        ("environment.yml", "dependencies:\n  - pytorch=2.3.0", False),
+        ("requirements.txt", "torch==2.5.0", True),
+        ("requirements.txt", "torch==2.11.0", True),
+        ("requirements.txt", "torch>=2.4.1", True),
+        ("requirements.txt", "# torch==2.4.1\nlion-pytorch==0.2.3\nopen_clip_torch==2.7.0", True),
+        ("setup.py", 'old = ["torch==2.4.1"]\nnew = ["torch==2.12.0"]', True),
+    ],
+)
+def test_a_pin_stands_in_for_an_unknown_version(name, text, fires):
+    write(name, text)
+    assert (SHAPES in fired()) is fires
+    assert SHAPES in fired(torch="2.11.0")
+
+
+def test_a_pin_is_looked_for_up_to_the_top_of_the_repository():
+    write("requirements.txt", "torch==2.4.1")
+    config = write("inner/configs/a.yaml", "model_name_or_path: Qwen/Qwen2.5-0.5B\nlearning_rate: 2.0e-5\nbf16: true")
+    assert SHAPES not in findings(config, target="4xH100")
+    write("inner/.git/HEAD", "")
+    assert SHAPES in findings(config, target="4xH100")
