@@ -152,6 +152,8 @@ def _read_script(found: Found, document: Document, env: Environment, workspace: 
     script = found.readings[0].job.script
     if script and (script.glued or any(mentions_training(fault.span.source.text) for fault in script.faults)):
         found.is_idle_script = False  # the fault may be why none was found
+    elif trace.is_switched_off:
+        found.is_idle_script = False  # its notice is due in a folder too
     elif found.is_idle_script:
         found.notices.append(f"no training command was found in {found.item.path}, so only what it exports was checked")
 

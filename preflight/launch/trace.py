@@ -37,6 +37,7 @@ class Trace:
     submitted: list[Source] = field(default_factory=list)  # the files that sbatch is given
     # The branches that a settled test rules out, each with the text that it is in and the place that settled it.
     passed_over: "dict[int, tuple[Statement, Word, Span]]" = field(default_factory=dict)
+    is_switched_off: bool = False  # one of them holds all its training
     steps: int = 0
     depth: int = 0
 

@@ -15,6 +15,7 @@ from preflight.sources.paths import real_path
 
 
 def derive_facts(run: Run, machine: Machine, start: Folder) -> None:
+    _row_length(run)
     _batch(run)
     schedule = run.schedule
     if schedule.warmup_ratio.known:
@@ -22,6 +23,14 @@ def derive_facts(run: Run, machine: Machine, start: Folder) -> None:
         run.sheet.fill("schedule.warmup_steps", steps)
     run.sheet.fill("attention.cudnn", assume(True, "PyTorch's default; no code that was read switches it off"))
     run.sheet.fill("checkpoint.location", absolute_path(run.checkpoint.dir, machine, start))
+
+
+def _row_length(run: Run) -> None:
+    """A decoder takes the source and the target as one row."""
+    source, target = run.data.seq_len, run.data.target_len
+    if target.known and source.known and "source" in (source.key or "") and run.model.kind.get("") == "decoder":
+        why = f"{source.spelling} plus {target.spelling}"
+        run.data.seq_len = derive(int.__add__, source, target).assumed(why)
 
 
 def _batch(run: Run) -> None:

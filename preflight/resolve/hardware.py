@@ -85,7 +85,8 @@ def place_run(run: Run, machine: Machine) -> None:
         run.hardware.device = replace(derive(best_device, machine.gpus), span=None)
     parallel = run.parallel
     if not parallel.nodes.known and parallel.nodes.span and machine.nodes.known:
-        parallel.nodes = replace(machine.nodes.assumed("the target's"), span=parallel.nodes.span)
+        given = run.job.nodes.assumed("SLURM's") if run.job.nodes.known else machine.nodes.assumed("the target's")
+        parallel.nodes = replace(given, span=parallel.nodes.span)
     if parallel.processes.known:
         fill("parallel.nodes", Fact(1, "default"))
         if (total := derive(int.__mul__, parallel.processes, parallel.nodes)).known or not parallel.gpus.known:

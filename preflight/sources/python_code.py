@@ -2,8 +2,10 @@
 
 import ast
 import warnings
+from functools import lru_cache
 
 
+@lru_cache(maxsize=1)  # one run's readers ask in turn
 def syntax_tree(text: str) -> ast.Module | None:
     """None where it does not parse."""
     try:

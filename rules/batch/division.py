@@ -7,7 +7,7 @@ from preflight import Fact, Finding, Findings, Machine, Run, rule
 from preflight.core import values
 from preflight.core.fact import UnknownFactError
 from preflight.core.keys import Keys
-from preflight_rules.trainer_keys import MICRO_BATCH, evaluates, find_trainer, glance, trainer
+from preflight_rules.trainer_keys import MICRO_BATCH, evaluates, find_trainer, glance, is_megatron, trainer
 
 _ASSERTS = ("prime", "torchtitan")
 _OF_TRL = ("max_completion_length", "use_vllm", "generation_batch_size", "steps_per_generation", "reward_weights")
@@ -17,7 +17,8 @@ def _ranks(run: Run) -> int:
     """The data-parallel processes. Few commands are sure to take all of the target's GPUs."""
     gpus, split = run.parallel.gpus, run.parallel.model_split
     launcher, program = run.job.launcher.get(""), run.job.program.get("")
-    if run.dialect == "hf" and launcher == "python" and program.endswith(".py") and not run.job.nodes.known:
+    needs_launcher = run.dialect == "hf" or is_megatron(run)
+    if needs_launcher and launcher == "python" and program.endswith(".py") and not run.job.nodes.known:
         return 1
     takes_all = launcher == "deepspeed" or program.startswith("llamafactory-cli")
     if gpus.span is None and gpus.origin != "set" and not takes_all:

@@ -61,8 +61,9 @@ def nccl_transport_disabled(env: Environment, run: Run, machine: Machine) -> Fin
     if (is_linked := _NVLINKED.search(cards[0].name)) or is_on(env, SHM):
         route = "sockets" if is_on(env, SHM) else "the host's memory"
         variable = env.get(P2P if is_linked else SHM)
+        used = min(len(cards), run.parallel.processes.get(len(cards)))
         yield Finding(
-            f"{variable.key}=1 sends the traffic between {len(cards)} {cards[0].name} cards through {route}",
+            f"{variable.key}=1 sends the traffic between {used} {cards[0].name} cards through {route}",
             at=[variable, env.get(P2P), machine.gpus],
             help=f"remove {variable.key}, unless NCCL hangs without it",
         )

@@ -73,6 +73,8 @@ def deepspeed_value_missing(run: Run) -> Findings:
     - DeepSpeed, `runtime/config.py`; accelerate, `utils/dataclasses.py`.
     """
     document, own = run.keys("deepspeed").document, run.keys(run.dialect).document
+    if document.has("autotuning"):  # the tuner writes settings of its own for each trial
+        return
     if find_trainer(run) is not None:
         file = run.keys(run.dialect).get("deepspeed", values.text)
         for keys, example in ((_BATCH_KEYS, '"auto"'), (("zero_optimization",), '{"stage": 0}')):

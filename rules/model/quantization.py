@@ -201,12 +201,14 @@ def qlora_storage_under_fsdp(run: Run, machine: Machine) -> Findings:
     wanted = {"fp16": "float16", "fp32": "float32"}.get(weights.value if weights.firm else "", "bfloat16")
     differs = weights.origin == "written" and storage.value in {"float16", "bfloat16", "float32"} - {wanted}
     if "int8" in storage.value or differs:
+        is_stated = storage.span or is_stock_program(run)
         yield Finding(
-            f"FSDP cannot flatten 4-bit weights stored as {storage} with the model's other weights",
+            f"FSDP cannot flatten 4-bit weights stored as {storage} with the model's other weights"
+            + ("" if is_stated else ", unless the script sets another type"),
             at=[storage, run.model.quantized_bits, parallel.fsdp],
             help=storage.set_to(wanted),
             fix=Fix(SetValue(storage, wanted), safe=True) if weights.origin == "written" else None,
-            severity=None if is_first and (storage.span or is_stock_program(run)) else "warning",
+            severity=None if is_first and is_stated else "warning",
         )
 
 

@@ -16,8 +16,8 @@ _OWN_HEAD_WIDTH = r"head_?(dim|size)|dim_head|d_k|kv_channels|(lru|rnn|inner)_di
 _FAR_BEYOND = 2
 
 
-def is_megatron(run: Run) -> bool:
-    """Whether the run is a command for Megatron-LM, whose own checks then hold."""
+def has_megatron_shape(run: Run) -> bool:
+    """Whether the flags are those of Megatron-LM or a fork under any name, whose checks of the shape then hold."""
     keys = run.configs.get("generic")
     if keys is None or keys.document.format != "flags":
         return False
@@ -66,13 +66,13 @@ def longer_than_positions(run: Run) -> Findings:
     model, length = run.model, run.data.seq_len
     if not (length.firm and model.positions.known and length.value > model.positions.value):
         return
-    if not is_megatron(run):
+    if not has_megatron_shape(run):
         kind = model.architecture.get("")
         if kind not in POSITION_TABLES or (kind != "opt" and _CUTS_TO_TOKENIZER.fullmatch(run.job.program.get(""))):
             return
         if model.positions.origin == "written" or not model.pretrained.get(True):
             return
-    is_full = is_megatron(run) or (run.data.varying.firm and not run.data.varying.value)
+    is_full = has_megatron_shape(run) or (run.data.varying.firm and not run.data.varying.value)
     yield Finding(
         f"rows of {'' if is_full else 'up to '}{length} tokens, for a model with {model.positions} positions",
         at=[length, model.positions],
@@ -150,7 +150,9 @@ def heads_do_not_divide(run: Run) -> Findings:
             f"a width of {model.hidden} does not divide into {model.heads} heads",
             at=[model.heads, model.hidden],
             help=f"set {model.heads.spelling} to a divisor of {model.hidden}",
-            severity=None if run.dialect != "generic" or is_megatron(run) or _is_torch_attention(run) else "warning",
+            severity=None
+            if run.dialect != "generic" or has_megatron_shape(run) or _is_torch_attention(run)
+            else "warning",
         )
     if _is_spelled_out(model.heads, model.kv_heads) and model.heads.value % model.kv_heads.value:
         yield Finding(

@@ -98,8 +98,9 @@ def large_model_lr(run: Run, machine: Machine) -> Findings:
     limit = scratch_lr_limit(params, tokens.get(LARGEST_BATCH) if too_high_anyway else tokens.value)
     if lr.value > limit:
         batch = f"{show_count(tokens.value)} tokens a step" if tokens.known else "any batch size"
+        excess = f"{lr.value / limit:.1f} times" if lr.value >= 1.1 * limit else "just above"
         yield Finding(
-            f"a learning rate of {lr} is {lr.value / limit:.1f} times the limit ({show(limit)}) "
+            f"a learning rate of {lr} is {excess} the limit ({show(limit)}) "
             f"for {show_count(params)} parameters at {batch}",
             at=[lr, tokens],
             help=lr.set_to(_one_digit(limit / 3))

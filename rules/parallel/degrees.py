@@ -3,7 +3,7 @@
 import math
 
 from preflight import Fact, Finding, Findings, Machine, Run, rule
-from preflight_rules.model.shape import has_key, is_megatron
+from preflight_rules.model.shape import has_key, has_megatron_shape
 
 # These split heads evenly or not at all. Elsewhere, as in DeepSpeed's AutoTP or JAX, the code may cope.
 _EVEN_SPLITTERS = ("torchtitan", "torchtune", "nanotron", "axolotl")
@@ -154,7 +154,7 @@ def degree_does_not_divide_layers(run: Run, machine: Machine) -> Findings:
     stages, layers = run.parallel.pipeline, run.model.layers
     if not _splits(stages) or run.model.decoder_layers.get(0) > 0:
         return
-    must_be_even = is_megatron(run) and not has_key(run.keys("generic"), _UNEVEN_STAGES)
+    must_be_even = has_megatron_shape(run) and not has_key(run.keys("generic"), _UNEVEN_STAGES)
     # The embedding and the head may each have a stage.
     if stages.value > layers.value + 2 or (must_be_even and layers.value % stages.value):
         yield Finding(
@@ -218,7 +218,7 @@ def degree_does_not_divide_length(run: Run, machine: Machine) -> Findings:
     """
     tensor, context, length = run.parallel.tensor, run.parallel.context, run.data.seq_len
     is_titan = run.dialect == "torchtitan"
-    if not ((is_titan and _splits(tensor)) or ((is_titan or is_megatron(run)) and _splits(context))):
+    if not ((is_titan and _splits(tensor)) or ((is_titan or has_megatron_shape(run)) and _splits(context))):
         return
     pieces = 2 * context.value * (tensor.value if is_titan else 1)
     if length.value % pieces:

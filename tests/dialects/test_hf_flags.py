@@ -122,3 +122,23 @@ def test_a_max_length_alone_does_not_make_a_script_trls(program, code, is_trl):
     command = f"python {program} --model_name_or_path gpt2 --per_device_train_batch_size 8 --max_length 128"
     found = facts(write("job.sh", command))
     assert (found["precision.compute"], found["memory.checkpointing"]) == ("bf16" if is_trl else "fp32", is_trl)
+
+
+@pytest.mark.parametrize(
+    ("model", "flags", "length"),
+    [
+        ("huggyllama/llama-13b", "--source_max_len 16 --target_max_len 512", 528),
+        ("huggyllama/llama-13b", "--max_source_length 16 --max_target_length 512", 528),
+        ("huggyllama/llama-13b", "--max_seq_length 600 --max_target_length 512", 600),
+        ("google/flan-t5-small", "--max_source_length 16 --max_target_length 512", 16),
+    ],
+)
+def test_a_decoders_row_is_its_source_and_its_target(model, flags, length):
+    script = write("a.sh", f"python train.py --model_name_or_path {model} --learning_rate 2e-4 {flags}")
+    assert facts(script)["data.seq_len"] == length
+
+
+@pytest.mark.parametrize("value", [True, False])
+def test_a_scripts_own_switch_for_checkpointing(value):
+    script = write("a.sh", f"python train.py --model_name_or_path gpt2 --learning_rate 2e-4 --grad_checkpoint {value}")
+    assert facts(script)["memory.checkpointing"] is value

@@ -58,3 +58,19 @@ def test_a_file_that_may_be_another_says_why():
 def test_a_launcher_starts_inference_too(command, code, trains):
     write(command.split()[0], code)
     assert ("job.program" in facts(write("a.sh", f"accelerate launch {command}"))) is trains
+
+
+def test_a_backend_that_is_set_on_the_models_config():
+    write("src/train.py", "config._attn_implementation = 'flash_attention_2'")
+    assert facts(write("a.sh", TRAIN))["attention.backend"] == "flash"
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "accelerate launch -m train.label in.json out.json --batch_size 16",
+        "python make_samples.py --batch-size 4 --max-steps 16 --num-return-sequences 4",
+    ],
+)
+def test_a_program_that_makes_data_is_no_run(script):
+    assert "no training command was found" in said(script)

@@ -38,3 +38,9 @@ def test_a_notice_names_the_line_that_switches_the_training_off(stage):
 def test_no_notice_where_another_branch_trains():
     script = write("run.sh", f"a=1\nif [ $a = 2 ]; then {TRAIN}; else python train.py --lr 0.1; fi")
     assert "switches it off" not in cli("check", script).output
+
+
+def test_a_folder_names_the_script_whose_training_is_switched_off():
+    write("recipe/run.sh", f"stage=0\nlast=1\n{STAGE}")
+    write("a.yaml", "lr: 0.001\nbatch_size: 8\nepochs: 1")
+    assert "since recipe/run.sh:2:6 switches it off" in cli("check", "--target", "none", ".").output

@@ -72,3 +72,9 @@ def test_a_brisk_full_fine_tune_without_warmup_gets_a_note():
 def test_a_batch_size_of_unknown_scope_is_taken_at_its_largest():
     text = BILLION.replace("max_tokens = 8192", "batch_size = 4\ngrad_accum = 4").replace("3e-5", "3e-3")
     assert "at 8,192 tokens a step" in findings(write("a.toml", text), target="1xH100")["large-model-lr"]["message"]
+
+
+def test_a_rate_barely_over_the_limit_is_not_called_one_times_it():
+    shape = "--num-layers 24 --hidden-size 1024 --num-attention-heads 16 --seq-length 1024"
+    script = write("a.sh", f"python pretrain_gpt.py {shape} --micro-batch-size 4 --global-batch-size 8 --lr 1.5e-4")
+    assert "is just above the limit" in findings(script)["large-model-lr"]["message"]

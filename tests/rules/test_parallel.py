@@ -2,7 +2,7 @@
 
 import pytest
 
-from helpers import severities, write
+from helpers import findings, severities, write
 
 MEGATRON = (
     "torchrun --nproc_per_node 8 pretrain_gpt.py --micro-batch-size 1 --lr 3e-4 --train-iters 1000 --seq-length 2048 "
@@ -104,3 +104,20 @@ def test_rollout_groups_against_gpus(gpus, severity):
         f"data.train_batch_size=64 trainer.total_epochs=1 trainer.nnodes=1 trainer.n_gpus_per_node={gpus}"
     )
     assert severities(write("a.sh", command)).get("rollout-degree-does-not-divide") == severity
+
+
+@pytest.mark.parametrize(("launcher", "fires"), [("python", False), ("torchrun --nproc_per_node 8", True)])
+def test_megatron_without_a_launcher_is_one_process(launcher, fires):
+    script = write("a.sh", f"{launcher} pretrain_gpt.py --micro-batch-size 4 --global-batch-size 8 --lr 1e-4")
+    assert ("batch-not-divisible" in findings(script, target="8xH100")) is fires
+
+
+def test_a_node_count_that_cannot_be_read_is_slurms():
+    launch = "srun torchrun --nnodes $(count) --nproc_per_node 8 --rdzv_endpoint $HEAD:1 train.py --lr 1e-4"
+    script = write("a.sh", f"#!/bin/bash\n#SBATCH --nodes=2 --ntasks-per-node=1 --gpus-per-task=8\n{launch}")
+    assert "node-count-mismatch" not in findings(script, target="32xH100")
+
+
+def test_nccls_traffic_is_between_the_cards_in_use():
+    script = write("a.sh", "NCCL_P2P_DISABLE=1 torchrun --nproc_per_node 4 train.py --lr 1e-4 --batch_size 8")
+    assert "between 4 H100" in findings(script, target="8xH100")["nccl-transport-disabled"]["message"]

@@ -31,3 +31,11 @@ def test_line_endings_that_are_converted_first(first, severity):
 def test_a_clusters_program_is_not_missed_here():
     script = write("a.sh", TRAIN.replace("train.py", "/cluster/work/train.py"))
     assert as_json("check", script, "--target", "none")["notices"] == []
+
+
+def test_the_autotuner_writes_the_zero_section():
+    script = write("a.sh", "deepspeed --autotuning run t.py --deepspeed ds.json --per_device_train_batch_size 1")
+    write("ds.json", '{"train_micro_batch_size_per_gpu": "auto"}')
+    assert "deepspeed-value-missing" in severities(script)
+    write("ds.json", '{"train_micro_batch_size_per_gpu": "auto", "autotuning": {"enabled": true}}')
+    assert "deepspeed-value-missing" not in severities(script)

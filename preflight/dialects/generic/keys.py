@@ -111,7 +111,7 @@ SPELLINGS = (
     Spelling("model.name", r"model", f"{MODEL}|{TRAINING}|policy|actor|"),  # a loss may have a model of its own
     Spelling("model.name", r"name|id|backbone", MODEL),
     Spelling("model.name", r"(pretrained_|base_)?model_(path|checkpoint)|llm_path|init_from", parse=_published_model),
-    Spelling("model.name", r"llm(_name)?|model_family", parse=_published_model),
+    Spelling("model.name", r"llm(_name|_model)?|model_family|hf_checkpoint", parse=_published_model),
     Spelling("model.name", r"path|pretrained|checkpoint", MODEL, _published_model),
     Spelling("model.layers", r"(n|num)_?(hidden_|encoder_|enc_)?(layers?|blocks)"),
     Spelling("model.layers", r"layers|depth", MODEL),
@@ -177,6 +177,7 @@ SPELLINGS = (
     Spelling("data.seq_len", r"length", "model"),
     Spelling("data.seq_len", r"block_size", f"{MODEL}|{DATA}|{TRAINING}|"),
     Spelling("data.seq_len", r"(model_)?max_(source_|input_)?(len|length)"),
+    Spelling("data.target_len", r"max_target_len(gth)?"),
     Spelling("data.pad_multiple", r"pad_to_multiple(_of)?"),
     Spelling("data.workers", rf"((data_?)?loader_)?(num|n)_(data_)?workers?(_{_PER_DEVICE})?|data_?loader_workers"),
     Spelling("data.workers", rf"workers(_{_PER_DEVICE})?", f"{DATA}|{TRAINING}|"),

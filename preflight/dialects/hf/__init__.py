@@ -35,13 +35,14 @@ SCRIPT_KEYS = (
         "max_length max_seq_length max_seq_len model_max_length block_size"
         " cutoff_len seq_length seq_len max_source_length source_max_len",
     ),
-    Key("data.target_len", "max_target_length"),
+    Key("data.target_len", "max_target_length target_max_len"),
     Key("precision.nested_scales", "use_bnb_nested_quant bnb_4bit_use_double_quant use_nested_quant double_quant"),
     Key("lora.targets", "lora_target_modules target_modules"),
     Key("memory.activation_offload", "activation_offloading"),
 )
 _MICRO_BATCH = "per_device_train_batch_size per_gpu_train_batch_size"
 _FLASH_SWITCHES = dict.fromkeys(("use_flash_attn", "use_flash_attention_2", "flash_attn"), "flash")
+_OWN_CHECKPOINTING = "grad_checkpoint grad_checkpointing grad_ckpt gradient_checkpoint enable_gradient_checkpointing"
 
 
 def only_predicts(document: Document) -> bool:
@@ -83,6 +84,8 @@ def read(reader: Reader) -> None:
         arguments.read_saving(reader)
     if (flash := switched_on(lenient(reader), _FLASH_SWITCHES)).known:
         run.sheet.fill("attention.backend", flash)
+    if (recomputes := lenient(reader).get(_OWN_CHECKPOINTING, values.flag)).known:
+        run.sheet.fill("memory.checkpointing", recomputes.assumed(f"{recomputes.spelling} is the script's own switch"))
     run.precision.compute = switched_on(reader, arguments.MIXED_PRECISION)
     if swift:
         scripts.read_swift(reader)

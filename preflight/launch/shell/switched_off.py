@@ -22,6 +22,7 @@ def note_switched_off(trace: Trace) -> None:
             if any(map(_TRAINS.fullmatch, words)) and words[0] not in _ONLY_MENTIONS:
                 place = text.locate(command.start, command.end)
                 trace.notice(f"{place}: this command was not checked, since {switch} switches it off")
+                trace.is_switched_off = True
                 return
 
 

@@ -22,7 +22,7 @@ _HANDLES_FILES = regex(
 )
 _TRAINING_FLAG = regex(r"(do|is)_train(ing)?|(.*[._])?(lr|learning_rate|epochs?)|max_(train_)?steps|warmup.*")
 _GENERATION_FLAG = regex(
-    r"(max_)?(gen|generation|new|output)_(len|length|tokens)|num_beams|top_p|do_sample|greedy|prompts?|prompt_(len|file)"
+    r"(max_)?(gen|generation|new|output)_(len|length|tokens)|num_beams|num_return_sequences|top_p|do_sample|greedy|prompts?|prompt_(len|file)"
     r"|kv_(cache|offload).*|(num_)?(inference|sampling)_steps|generat(ed|ion)_.*"
 )
 _OTHER_VERBS = ("test", "validate", "predict", "eval", "evaluate", "infer", "export", "generate")
@@ -32,7 +32,7 @@ _OTHER_MODE = regex(r"(?!.*(train|tun|fit))([a-z]+[_-])*(eval(uat(e|ion))?|test|
 _OTHER_FOLDER = regex(
     r"(.*[/.])?(evals?|evaluation|infer(ence)?|sampl(e|ing)|generat(e|ion)|annotat(e|ion)(_\w+)?|demos?)[/.][^/.]+(\.py)?"
 )
-_MAKES_DATA = regex(r"(?<![a-z])(pseudo[-_]?label|annotate|transcribe|get[-_])")
+_MAKES_DATA = regex(r"(?<![a-z])(label$|pseudo[-_]?label|annotate|transcribe|get[-_])")
 _CODE_INFERS = regex(r"\bno_grad\b|\binference_mode\b|\.eval\(\)|\.generate\(|\bpipeline\(")
 # Wide, since the loop itself may be imported.
 _CODE_TRAINS = regex(
@@ -49,6 +49,8 @@ def may_train(launch: Launch, flags: Sequence[Flag]) -> bool:
         return launch.program.text.rpartition(" ")[2] in ("sft", "pt", "rlhf")
     if _TRAINS.search(name) or any(flag.name == "do_train" for flag in flags):
         return True
+    if _generates(flags):  # a sampler counts steps too
+        flags = [flag for flag in flags if flag.name != "max_steps"]
     if _USES_A_MODEL.search(name) or (_HANDLES_FILES.search(name) and not _has_training_flag(flags)):
         return False
     return _is_python(launch) or not launch.program.known or any(flag.key for flag in flags)
@@ -59,8 +61,8 @@ def surely_trains(launch: Launch, flags: Sequence[Flag], code: EntryCode | None)
     name = _name(launch, flags)
     if not _is_python(launch) or _USES_A_MODEL.search(name):
         return False
-    generates = any(_GENERATION_FLAG.fullmatch(flag.name) for flag in flags)  # launchers start inference too
-    is_for_use = generates or _OTHER_FOLDER.fullmatch(launch.program.text) or _MAKES_DATA.search(name)
+    # Launchers start inference too.
+    is_for_use = _generates(flags) or _OTHER_FOLDER.fullmatch(launch.program.text) or _MAKES_DATA.search(name)
     is_launched = launch.context.launcher in _FOR_TRAINING and not is_for_use
     is_hinted = bool(_TRAINS.search(name)) or (is_launched and not (code and _only_infers(code.source.text)))
     return _has_training_flag(flags) or (is_hinted and not _HANDLES_FILES.search(name))
@@ -93,6 +95,10 @@ def submits_itself(launch: Launch, flags: Sequence[Flag], files: Files) -> bool:
 
 def _only_infers(code: str) -> bool:
     return bool(_CODE_INFERS.search(code)) and not _CODE_TRAINS.search(code)
+
+
+def _generates(flags: Sequence[Flag]) -> bool:
+    return any(_GENERATION_FLAG.fullmatch(flag.name) for flag in flags)
 
 
 def _has_training_flag(flags: Sequence[Flag]) -> bool:
