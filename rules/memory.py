@@ -97,6 +97,9 @@ def memory_tight(run: Run, machine: Machine) -> Findings:
     is sharded, by a launcher that preflight was not shown, is not checked: `--set parallel.sharding=none` or `full`
     settles it. Nor is one that only the caps on a home-grown trainer's prompts and responses put in doubt.
 
+    Generation, a vision tower and the state of an optimizer such as GaLore are not counted. Such a run gets the warning
+    when the rest is too much already, and is otherwise not checked.
+
     Example, bad (-) and good (+):
 
     ```diff sft.yaml
@@ -128,7 +131,8 @@ def memory_tight(run: Run, machine: Machine) -> Findings:
         with watch_assumptions():  # the message names them
             guesses = conditions(run, estimate.parts)
         given = f"if {' and '.join(guesses)}, " if guesses else ""
-        most = f" and perhaps {show_size(estimate.high)}" if estimate.high else " before activations"
+        most = f" and perhaps {show_size(estimate.counted_high)}" if estimate.counted_high else " before activations"
+        most += f", not counting {estimate.left_out}" if estimate.left_out else ""
         unsharded = run.parallel.gpus.get(1) > 1 and not run.parallel.sharding.known
         yield Finding(
             f"{given}the run needs about {show_size(estimate.device)}{most}, and {_room(room, room.free)}",
@@ -141,8 +145,10 @@ def memory_tight(run: Run, machine: Machine) -> Findings:
 
 def _hangs_on_generated_rows(run: Run, estimate: MemoryEstimate, room: Capacity) -> bool:
     """Working recipes of verl and its like set caps that few rows come near, and do not pad to them."""
+    from preflight.estimate.evidence import generates
+
     length = run.data.seq_len
-    if not (run.dialect == "generic" and estimate.left_out and length.known and not length.firm):
+    if not (run.dialect == "generic" and generates(run) and length.known and not length.firm):
         return False
     return estimate.allocated - estimate.parts["activations"] - estimate.parts["logits"] < room.free
 

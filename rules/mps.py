@@ -179,7 +179,7 @@ def mps_no_cap(run: Run, machine: Machine) -> Findings:
     if cap is not None and cap <= room:
         return
     estimate = run.estimate.value
-    if (estimate.high or estimate.device) > room:
+    if (estimate.counted_high or estimate.device) > room:
         beside = f", beside {show_size(others)} that others hold," if others else ""
         limit = "MPS has no cap" if cap is None else f"MPS may take {show_size(cap)}"
         # The largest ratio, up to the usual one, that still leaves the system room.
@@ -232,7 +232,7 @@ def mps_cap_too_tight(run: Run, machine: Machine) -> Findings:
     if cap is None or cap >= machine.memory.value:
         return
     estimate = run.estimate.value
-    need = estimate.high or estimate.device
+    need = estimate.counted_high or estimate.device
     if need > cap:
         advice = remedy_advice(estimate)
         if need < mac_room(machine):

@@ -34,7 +34,7 @@ class MemoryEstimate:
     reserved: int
     device: int
     low: int
-    high: int | None  # None when an input that has no upper bound is unknown
+    high: int | None  # None when an input that has no upper bound is unknown, or a part is left out
     capacity: Capacity | None
     verdict: Verdict
     needs: str  # the fact that would settle an unknown verdict, or a tight one that hangs on it alone
@@ -44,6 +44,12 @@ class MemoryEstimate:
     find_remedies: Callable[[], tuple[Remedy, ...]] = field(default=tuple, repr=False)
     find_gpus: Callable[[], tuple[str, ...]] = field(default=tuple, repr=False)
     left_out: str = ""  # what else the run keeps on its devices
+    counted_high: int | None = None  # the upper bound of the rest
+
+    @property
+    def counted_fits(self) -> bool:
+        """Whether the run fits but for what is left out."""
+        return self.capacity is not None and self.counted_high is not None and self.counted_high <= self.capacity.free
 
     @property
     def remedies(self) -> tuple[Remedy, ...]:

@@ -154,6 +154,6 @@ optimizer = choice(
         "lion": r"(decoupled_)?lionw?(_32bit)?",
         "sgd": r"(torch\.optim\.)?sgd",
         "muon": r"(torch\.optim\.)?muon",
-        "other": r"[a-z].*",
+        "other": r"([a-z]|\d+[-_]?bit).*",
     }
 )

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from preflight.core.run import Run
 from preflight.estimate.tensors import STATE
+from preflight.estimate.workload import other_optimizer
 
 _LEAST_SHARE = 0.2  # of the tensors, below which a guess is not worth naming
 
@@ -21,9 +22,11 @@ def conditions(run: Run, tensors: Mapping[str, float]) -> tuple[str, ...]:
     if sum(tensors.get(part, 0) for part in STATE) > least:
         if not run.model.frozen.known and not run.lora.rank.get(None):
             found.append("the whole model trains")
-        if run.optim.name.get("") == "other":
+        other = other_optimizer(run)
+        if not (other or run.optim.name.known):
             found.append("the optimizer keeps as much state as AdamW")
-        if run.precision.weights.origin == "assumed" and run.precision.weights.span:
+        is_lean = other is not None and other.saves_memory
+        if run.precision.weights.origin == "assumed" and run.precision.weights.span and not is_lean:
             found.append(f"{run.precision.weights.spelling} leaves the weights in {run.precision.weights}")
         if several and not run.parallel.sharding.known:
             found.append("nothing is sharded")

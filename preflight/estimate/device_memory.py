@@ -15,10 +15,12 @@ from preflight.estimate.constants import Overheads
 from preflight.estimate.evidence import generates
 from preflight.estimate.footprint import Footprint, transformer_footprint
 from preflight.estimate.remedies import remedies
+from preflight.estimate.workload import other_optimizer
 from preflight.estimate.yolo import yolo_footprint
 
 _AMPERE = (8, 0)
-_NOT_TRAINING = "generation (a cache, or an engine such as vLLM), a critic or a reward model"
+_GENERATION = "generation (a cache, or an engine such as vLLM), a critic or a reward model"
+_LIKE_ANOTHER = "--set optim.name=adamw, adamw-8bit or adafactor counts the optimizer's state as that one's"
 
 
 def estimate_memory(run: Run, machine: Machine, overheads: Overheads = constants.FITTED) -> Fact[MemoryEstimate]:
@@ -41,7 +43,7 @@ def estimate_memory(run: Run, machine: Machine, overheads: Overheads = constants
     @cache
     def find_gpus() -> tuple[str, ...]:
         with watch_assumptions():
-            return _gpus_that_fit(run, machine, overheads)
+            return () if estimate.left_out else _gpus_that_fit(run, machine, overheads)
 
     if estimate.verdict == "tight" and (launched := _if_sharded(run)) and after(launched).verdict != "tight":
         estimate = replace(estimate, needs="parallel.sharding")
@@ -65,7 +67,8 @@ def _footprint(run: Run, machine: Machine, overheads: Overheads) -> Footprint:
 def _estimate(run: Run, machine: Machine, overheads: Overheads) -> MemoryEstimate:
     footprint = _footprint(run, machine, overheads)
     picker = footprint.picker
-    needs = picker.missing[0] if picker.missing else ""
+    omitted = _omissions(run)
+    needs = next(iter([*picker.missing, *omitted.values()]), "")
     try:
         room = capacity(run, machine)
     except UnknownFactError as unknown:
@@ -87,8 +90,9 @@ def _estimate(run: Run, machine: Machine, overheads: Overheads) -> MemoryEstimat
     notes = [f"{name} is unknown, so activations are not counted" for name in picker.missing] + picker.guesses
     if (spilled := round(footprint.paged) - paged) > 0:
         notes.append(f"{show_size(spilled)} of the optimizer's state is paged out to the host, which slows each step")
-    if left_out := _NOT_TRAINING if generates(run) else "":
-        notes.append(f"only the policy's training is counted, and not {left_out}")
+    notes += [f"the estimate does not count {part}" for part in omitted]
+    notes += [_LIKE_ANOTHER] if "optim.name" in omitted.values() else []
+    is_bounded = high is not None and not omitted
     low = min(allocated, round(footprint.low))
     return MemoryEstimate(
         parts=parts,
@@ -96,15 +100,26 @@ def _estimate(run: Run, machine: Machine, overheads: Overheads) -> MemoryEstimat
         reserved=allocated + slack,
         device=device,
         low=low,
-        high=high,
+        high=high if is_bounded else None,
+        counted_high=high,
         capacity=room,
-        verdict=_verdict(low if _is_identified(run) else 0, high or allocated, room, bounded=high is not None),
+        verdict=_verdict(low if _is_identified(run) else 0, high or allocated, room, bounded=is_bounded),
         needs=needs,
         inputs=tuple(dict.fromkeys(picker.inputs)),
         assumptions=tuple(notes),
         moment=footprint.moment,
-        left_out=left_out,
+        left_out=", nor ".join(omitted),
     )
+
+
+def _omissions(run: Run) -> dict[str, str]:
+    """What the run keeps on its devices uncounted, each with what a verdict would need."""
+    found = {}
+    if generates(run):
+        found[_GENERATION] = "the memory of generation"
+    if run.model.transformer.get(True) and (other := other_optimizer(run)) and other.state is None:
+        found["this optimizer's state"] = "optim.name"
+    return found
 
 
 def _runtime(run: Run, overheads: Overheads) -> int:

@@ -13,7 +13,8 @@ from preflight.estimate.workload import Picker, Workload, workload
 T = TypeVar("T")
 
 _GENERATING_KEYS = "num_generations|rollout_batch_size|actor_rollout_ref|max_response_length|n_samples_per_prompt"
-_ONLINE_METHODS = frozenset({"ppo", "grpo", "rloo"})
+_ONLINE_METHODS = frozenset({"ppo", "grpo", "rloo", "dapo", "gspo", "xpo"})
+_MOST_STATE = (4, 0.0)  # Prodigy's, the largest that is modelled
 
 
 @dataclass(eq=False)
@@ -74,7 +75,9 @@ def workloads(run: Run, machine: Machine) -> tuple[Workload, Workload, Workload]
     """The lowest, the likely and the highest. Raises UnknownFactError."""
     low, likely, high = (workload(run, Picker(bound), machine.packages) for bound in ("low", "likely", "high"))
     if low.optimizer == "other":  # GaLore, LOMO and the like may keep next to no state
-        low = replace(low, optimizer="adafactor")
+        low = replace(low, optimizer="adafactor", other_state=None)
+    if high.optimizer == "other" and high.other_state is None:
+        high = replace(high, other_state=_MOST_STATE)
     # A model that was only recognised by a likeness of name may be another model altogether.
     if not (run.model.params.firm or (run.model.layers.firm and run.model.hidden.firm)):
         low = replace(low, params=1, lora_rank=None, frozen=True)

@@ -34,8 +34,8 @@ def _mildest(chosen: list[Lever], after: Estimator) -> Remedy | None:
     pulled: list[Step | None] = [lever.steps[-1] for lever in chosen]
     for index in reversed(range(len(chosen))):
         trials = ([*pulled[:index], step, *pulled[index + 1 :]] for step in (None, *chosen[index].steps))
-        pulled = next((trial for trial in trials if estimate(trial).verdict == "fits"), pulled)
-    if (result := estimate(pulled)).verdict != "fits":
+        pulled = next((trial for trial in trials if estimate(trial).counted_fits), pulled)
+    if not (result := estimate(pulled)).counted_fits:
         return None
     used = [(lever, step) for lever, step in zip(chosen, pulled, strict=True) if step]
     same_training = all(lever.same_training for lever, _ in used)

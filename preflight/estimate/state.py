@@ -13,7 +13,7 @@ OPTIMIZER_STATE = {
     "lion": (1, 0.0),
     "muon": (1, 0.0),
     "sgd": (0, 0.0),
-    "other": (2, 0.0),
+    "other": (0, 0.0),  # unless `optimizers.py` knows it
 }
 
 
@@ -57,7 +57,7 @@ def optimizer(work: Workload) -> float:
     if work.offload:
         return 0
     count, size = trainable(work)
-    tensors, extra = OPTIMIZER_STATE[work.optimizer]
+    tensors, extra = work.other_state or OPTIMIZER_STATE[work.optimizer]
     tensors += work.optimizer == "sgd" and work.momentum
     master = work.master and size < 4
     state_size = 4 if master or work.paged else size  # bitsandbytes' own AdamW is 32-bit

@@ -1,5 +1,7 @@
 """From facts, some of them unknown or assumed, to the concrete run that each bound stands for."""
 
+from typing import TYPE_CHECKING
+
 from preflight.catalog.shape import Shape
 from preflight.core.fact import UnknownFactError
 from preflight.core.machine import Packages
@@ -10,12 +12,19 @@ from preflight.estimate.codebases import CODEBASES, Codebase
 from preflight.estimate.dimensions import pick_batch, pick_model
 from preflight.estimate.picker import ANY_CLUSTER, Picker
 
-__all__ = ["ALL_TARGETS", "ANY_CLUSTER", "BYTES", "USUAL_TARGETS", "Picker", "Workload", "workload"]
+if TYPE_CHECKING:
+    from preflight.estimate.optimizers import Other
+
+__all__ = ["ALL_TARGETS", "ANY_CLUSTER", "BYTES", "USUAL_TARGETS", "Picker", "Workload", "other_optimizer", "workload"]
 
 BYTES = {"fp32": 4, "bf16": 2, "fp16": 2}
 # Modules that LoRA adapts when none are named, in most of PEFT's architectures; and all of a Llama layer's.
 USUAL_TARGETS = ("q_proj", "v_proj")
 ALL_TARGETS = ("all-linear",)
+_OPTIMIZER_SWITCHES = (
+    "use_galore|use_q_galore|use_apollo|use_badam|use_lomo|use_adam_mini"
+    "|galore_layerwise|galore_per_layer|apollo_layerwise"
+)
 
 
 @dataclass(frozen=True)
@@ -46,6 +55,7 @@ class Workload:
     adapters: str
     frozen: bool
     optimizer: str
+    other_state: tuple[int, float] | None  # of an `other` optimizer, where it is modelled
     momentum: bool  # of SGD
     fused: bool
     foreach: bool
@@ -112,7 +122,13 @@ def workload(run: Run, picker: Picker, packages: Packages | None = None) -> Work
     lora_rank = pick(run.lora.rank, 1, None, None)
     bits = pick(run.model.quantized_bits, 4, None, None)
     sharding = pick(parallel.sharding, "full", "none", "none") if gpus > 1 else "none"
-    weights = pick(run.precision.weights, "bf16", "fp32", "fp32")
+    other = other_optimizer(run)
+    drops_gradients = other is not None and other.drops_gradients
+    if other and other.saves_memory and not run.precision.weights.firm and run.precision.compute.get("fp32") != "fp32":
+        weights = run.precision.compute.value
+        picker.guesses.append(f"the weights are taken to be in {weights}, as is usual with this optimizer")
+    else:
+        weights = pick(run.precision.weights, "bf16", "fp32", "fp32")
     if bits and weights != "fp32" and sharding != "full" and _upcasts_around_quantized(run, picker, packages):
         picker.guesses.append("what is not quantised is taken to be in fp32, as PEFT's k-bit preparation leaves it")
         weights = "fp32"
@@ -126,6 +142,7 @@ def workload(run: Run, picker: Picker, packages: Packages | None = None) -> Work
     engine = parallel.engine.get("fsdp2" if sharding == "full" else "none")
     of_transformers = run.dialect in ON_THE_TRAINER
     compiled = option(memory.compiled, False, True)
+    optimizer = pick(run.optim.name, "sgd", "adamw", "adamw")
     target_length = length
     if shape.decoder_layers:  # a target's length is a cap at best
         target_length = by_bound(1, *2 * [option(run.data.target_len, length, 1)])
@@ -149,8 +166,8 @@ def workload(run: Run, picker: Picker, packages: Packages | None = None) -> Work
         weights=weights,
         # A precision that only follows from the weights' type is no mixed precision.
         autocast=picker.bound == "low" or run.precision.compute.origin != "derived" or engine == "deepspeed",
-        master=pick(run.precision.master, False, False, True),
-        quantized_bits=bits,
+        master=pick(run.precision.master, False, False, True) and not drops_gradients,
+        quantized_bits=bits or (other.weight_bits if other else None),
         nested_scales=option(run.precision.nested_scales, picker.bound == "low", True),
         pins_inputs=bits == 4 and _pins_inputs(run, picker, packages),
         lora_rank=lora_rank,
@@ -159,13 +176,14 @@ def workload(run: Run, picker: Picker, packages: Packages | None = None) -> Work
         adapts_experts=picker.bound != "low",
         adapters=option(run.precision.adapters, by_bound("bf16", "fp32", "fp32"), "bf16"),  # PEFT keeps them in fp32
         frozen=pick(run.model.frozen, True, False, False),
-        optimizer=pick(run.optim.name, "sgd", "adamw", "adamw"),
+        optimizer="other" if other else optimizer,
+        other_state=other.state if other else None,
         momentum=by_bound(False, not of_transformers, not of_transformers),
         # Where the default is fused, older releases had the foreach form.
         fused=pick(run.optim.fused, True, False, False) and (run.optim.fused.firm or picker.bound != "high"),
         foreach=option(run.optim.foreach, device == "cuda", False),
         paged=run.optim.paged.get(False),
-        in_backward=option(run.optim.in_backward, False, True),
+        in_backward=option(run.optim.in_backward, False, True) or drops_gradients,
         attention=pick(run.attention.backend, "flash", "sdpa", "sdpa"),
         dropout=run.attention.dropout.value if picker.trusts(run.attention.dropout) else 0,
         compiled=compiled,
@@ -191,6 +209,17 @@ def workload(run: Run, picker: Picker, packages: Packages | None = None) -> Work
         context=min(model_split // pipeline, model_split if splits_rows else option(parallel.context, 1, 1)),
         expert=min(gpus, option(parallel.expert, 1, gpus)),
     )
+
+
+def other_optimizer(run: Run) -> "Other | None":
+    """None for the families that `optim.name` tells apart."""
+    name, keys = run.optim.name, run.configs.get(run.dialect)
+    switches = keys.document.named(_OPTIMIZER_SWITCHES) if keys and name.origin != "set" else []
+    if not switches and name.get("") != "other":
+        return None
+    from preflight.estimate.optimizers import describe
+
+    return describe(run, switches)
 
 
 def _upcasts_around_quantized(run: Run, picker: Picker, packages: Packages) -> bool:

@@ -60,12 +60,11 @@ def estimate_text(entry: Entry) -> str:
         estimate = fact.value
         words, colour = _verdict(estimate)
         heading += style(words, fg=colour, bold=True)
-        heading += f", for want of {estimate.needs}" if estimate.verdict == "unknown" else ""
-        heading += f", not counting {estimate.left_out}" if estimate.left_out else ""
+        heading += _qualifier(estimate)
         sections["Peak memory of one device" + (f", at {estimate.moment}" if estimate.moment else "")] = _sizes(
             estimate, run
         )
-        sections["What would fit"] = _what_would_fit(estimate)
+        sections["What would fit" + (", of what is counted" if estimate.left_out else "")] = _what_would_fit(estimate)
     else:
         heading += printable(f"no estimate: it needs {fact.needs}" + (f" ({fact.reason})" if fact.reason else ""))
     inputs, assumptions = evidence_of(run)
@@ -92,7 +91,7 @@ def comparison_text(entries: Sequence[Entry]) -> str:
         rows.append(
             (
                 entry.machine.label,
-                _verdict(memory)[0] + (", without generation" if memory and memory.left_out else ""),
+                _verdict(memory)[0] + (", counted in part" if memory and memory.left_out else ""),
                 show_size(memory.device) if memory else "-",
                 show_size(memory.capacity.free) if memory and memory.capacity else "-",
                 *(
@@ -112,6 +111,13 @@ def _verdict(estimate: MemoryEstimate | None) -> tuple[str, str]:
     if estimate and estimate.verdict == "tight" and estimate.capacity and estimate.device > 2 * estimate.capacity.free:
         return "is unlikely to fit", "yellow"
     return _VERDICTS[estimate.verdict if estimate else "unknown"]
+
+
+def _qualifier(estimate: MemoryEstimate) -> str:
+    if estimate.left_out and estimate.counted_fits:
+        return f": it has room, but that is not counting {estimate.left_out}"
+    wanted = f", for want of {estimate.needs}" if estimate.verdict == "unknown" else ""
+    return wanted + (f", not counting {estimate.left_out}" if estimate.left_out else "")
 
 
 def _sizes(estimate: MemoryEstimate, run: Run) -> list[str]:

@@ -112,6 +112,7 @@ def _estimate(entry: Entry) -> Json:
         "parts": estimate.parts if estimate else {},
         "remedies": [asdict(remedy) for remedy in estimate.remedies] if estimate else [],
         "needs": (estimate.needs if estimate else entry.run.estimate.needs) or None,
+        "left_out": (estimate.left_out if estimate else "") or None,
         "gpus_that_fit": estimate.gpus_that_fit if estimate else [],
         **{name: _demand(getattr(entry.run.budget, name)) for name in ("host", "shm", "disk")},
         "time": _time(entry.run.budget),

@@ -8,7 +8,8 @@ from preflight.catalog.architectures import find_architecture
 from preflight.catalog.model_names import method_in_name
 from preflight.core.fact import Fact, UnknownFactError, assume, derive
 from preflight.core.run import ON_THE_TRAINER, Run
-from preflight.estimate.workload import Picker, workload
+from preflight.estimate.dimensions import pick_model
+from preflight.estimate.picker import Picker
 from preflight.launch.job import Job
 from preflight.resolve.model_config import ModelConfig, adapter_base, read_model_config
 from preflight.resolve.model_folders import model_folders
@@ -141,7 +142,7 @@ def _state(run: Run, facts: dict[str, object], evidence: Fact[Any], doubt: str =
 
 def _count(run: Run) -> None:
     try:
-        params = workload(run, Picker("likely")).params
+        _, params = pick_model(run, Picker("likely"))
     except UnknownFactError:
         if run.model.name.known:
             run.model.params = Fact.unknown(

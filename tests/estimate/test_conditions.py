@@ -58,7 +58,7 @@ def test_a_length_that_is_a_cap_is_named():
 
 
 def test_an_optimizer_and_a_type_that_are_guessed_are_named():
-    command = "python train.py --model_name meta-llama/Llama-3.1-8B --lr 1e-3 --optimizer galore_adamw --dtype bfloat16"
+    command = "python train.py --model_name meta-llama/Llama-3.1-8B --lr 1e-3 --momentum 0.9 --dtype bfloat16"
     message = findings(write("a.sh", command), target="1xH100")["memory-tight"]["message"]
     assert message.startswith("if the optimizer keeps as much state as AdamW and `--dtype` leaves the weights in fp32")
 
@@ -100,7 +100,34 @@ def test_generation_is_said_to_be_left_out(command, generates):
 def test_a_policy_is_sharded_and_has_a_length():
     config = write("a.yaml", POLICY.format(rows=1, gpus=8))
     assert (facts(config)["parallel.sharding"], facts(config)["data.seq_len"]) == ("full", 4096)
-    assert estimate(config, target="8xH100")["verdict"] == "fits"
+    assert estimate(config, target="8xH100")["needs"] == "the memory of generation"
+
+
+GRPO = (
+    "trl {method} --model_name_or_path Qwen/Qwen2.5-0.5B --learning_rate 1e-6 --per_device_train_batch_size {rows}"
+    " --bf16 --gradient_checkpointing false"
+)
+
+
+def test_no_verdict_promises_room_for_generation():
+    script, length = write("a.sh", GRPO.format(method="grpo", rows=1)), ("--set", "data.seq_len=1024")
+    run = estimate(script, *length, target="1xH100")
+    assert (run["verdict"], run["high_bytes"], run["gpus_that_fit"]) == ("unknown", None, [])
+    assert run["left_out"].startswith("generation")
+    assert "no verdict: it has room, but that is not counting generation" in text(script, *length, target="1xH100")
+    compared = text(script, *length, "--target", "1xA100", target="1xH100")
+    assert "no verdict, counted in part" in compared.splitlines()[-1]
+    unchecked = as_json("check", script, *length, "--target", "1xH100")["not_checked"]
+    assert {each["rule"]: each["needs"] for each in unchecked}["memory-tight"] == "the memory of generation"
+    plain = estimate(write("b.sh", GRPO.format(method="sft", rows=1)), *length, target="1xH100")
+    assert (plain["verdict"], plain["left_out"], plain["needs"]) == ("fits", None, None)
+
+
+def test_a_policy_that_is_too_large_by_itself_keeps_its_warning_and_remedies():
+    script, length = write("a.sh", GRPO.format(method="grpo", rows=64)), ("--set", "data.seq_len=2048")
+    run = estimate(script, *length, target="RTX 4090")
+    assert (run["verdict"], bool(run["remedies"])) == ("tight", True)
+    assert "not counting generation" in findings(script, *length, target="RTX 4090")["memory-tight"]["message"]
 
 
 def test_caps_on_generated_rows_alone_give_no_warning():
