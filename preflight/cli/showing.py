@@ -24,7 +24,7 @@ from preflight.report.text import notice_text
 @options.output
 def show(paths: tuple[str, ...], output: str, **given: Any) -> None:
     """Show the facts as read, each with its origin."""
-    found = _readable_entries(paths, Options(**given), set())
+    found = _readable_entries(paths, Options(**given), set(), output)
     if output == "json":
         say(json_output.dumps(json_output.show_fields(found)))
     else:
@@ -40,7 +40,7 @@ def estimate(paths: tuple[str, ...], targets: tuple[str, ...], output: str, **gi
     by_run: dict[tuple[str, int], list[Entry]] = {}
     said: set[str] = set()
     for target in dict.fromkeys(targets or [None]):
-        for entry in _readable_entries(paths, Options(target=target, **given), said):
+        for entry in _readable_entries(paths, Options(target=target, **given), said, output):
             if entry.has_config:
                 by_run.setdefault((entry.name, entry.number), []).append(entry)
     runs = list(chain.from_iterable(by_run.values()))
@@ -53,7 +53,7 @@ def estimate(paths: tuple[str, ...], targets: tuple[str, ...], output: str, **gi
         say("\n\n".join([*map(estimate_text, runs), *comparisons]))
 
 
-def _readable_entries(paths: Sequence[str], given: Options, said: set[str]) -> list[Entry]:
+def _readable_entries(paths: Sequence[str], given: Options, said: set[str], output: str) -> list[Entry]:
     """Says each notice that is not among `said`, and adds it there."""
     notices: list[str] = []
     readable = []
@@ -61,7 +61,8 @@ def _readable_entries(paths: Sequence[str], given: Options, said: set[str]) -> l
         faults = [
             f"{fault.span}: {fault.message}" for file in entry.documents for fault in file.problems if fault.fatal
         ]
-        notices += [*faults, *entry.notices()]
+        in_text = f"{entry.name}: {entry.run.model.params.reason}" if output != "json" else None
+        notices += [*faults, *(notice for notice in entry.notices() if notice != in_text)]
         readable += [] if faults else [entry]
     if not readable:
         raise PreflightError("\n".join(notices))

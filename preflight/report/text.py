@@ -74,6 +74,12 @@ def notice_text(notice: str) -> str:
     return f"{style('notice:', bold=True)} {printable(notice)}"
 
 
+def further_notices(report: Report) -> list[str]:
+    """Without those that an `unknown-model` note says already."""
+    noted = {finding.entry for finding in report.findings if finding.rule == "unknown-model"}
+    return [notice for notice in report.notices if notice.partition(": the model `")[0] not in noted]
+
+
 def notices_text(notices: Sequence[str], *, verbose: bool) -> list[str]:
     """A large folder has hundreds, which would bury the findings."""
     if verbose or len(notices) <= 2 * _SHOWN_NOTICES:

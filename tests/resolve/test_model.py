@@ -147,3 +147,13 @@ def test_every_command_says_an_unknown_model_and_none_warns():
         assert "--set model.params=" in said
     assert severities(file, target="RTX 4090") == {"unknown-model": "note"}
     assert severities(file) == {}
+
+
+@pytest.mark.parametrize("target", ["none", "RTX 4090"])
+@pytest.mark.parametrize(
+    "command",
+    ["check", "show", "estimate", "check --format json", "estimate --format json"],
+)
+def test_an_unknown_model_is_said_once(command, target):
+    said = cli(*command.split(), config("someone/secret"), "--target", target).output
+    assert said.count("the model `someone/secret`") == 1
