@@ -162,7 +162,7 @@ def saves_far_apart(run: Run) -> Findings:
     checkpoint = run.checkpoint
     if not checkpoint.enabled.get(True) or (checkpoint.interval.get(None) or 0) >= run.schedule.steps.get(2**63):
         return  # `no-checkpoints` and `first-save-too-late` say so
-    if run.hardware.device.get("cuda") == "cpu" or not run.model.transformer.get(True):
+    if run.hardware.device.get("cuda") == "cpu" or (run.model.transformer.firm and not run.model.transformer.value):
         return
     if not _is_within_run(run):
         raise UnknownFactError("data.rows" if run.schedule.epochs.known else "schedule.steps")

@@ -31,7 +31,9 @@ def batch_too_small_for_gpus(run: Run) -> Findings:
     - ultralytics/yolov5, the issue "Multigpu and multinode performance".
     """
     batch, gpus, side = run.batch, run.parallel.gpus, run.data.image_size
-    if run.model.transformer.get(True) or not side.known or batch.micro.origin == "written" or gpus.value < 4:
+    # The limits are YOLO's. A model that was only told by its name, such as a diffusion model, does more for an image.
+    is_detector = run.model.transformer.firm and not run.model.transformer.value
+    if not is_detector or not side.known or batch.micro.origin == "written" or gpus.value < 4:
         return
     if batch.micro.value > FEW_IMAGES or batch.micro.value * side.value**2 > STARVED:
         return

@@ -12,7 +12,16 @@ from preflight.catalog.shape import Shape
 from preflight.core.lazy import regex
 from preflight.core.records import dataclass
 
-__all__ = ["KnownModel", "bits_in_name", "find_family", "find_model", "is_classic", "is_published", "size_in_name"]
+__all__ = [
+    "KnownModel",
+    "bits_in_name",
+    "find_family",
+    "find_model",
+    "find_other",
+    "is_classic",
+    "is_published",
+    "size_in_name",
+]
 
 # Read in transformers 5.27: architectures that run without SDPA unless told otherwise, and default attention dropout.
 EAGER_BY_DEFAULT = frozenset({"bloom", "deberta", "deberta-v2", "gemma2", "gpt_neo", "gpt_oss", "mpt"})
@@ -28,6 +37,8 @@ _ENDING = regex(
 # Fine-tuners who put their name before the base model's.
 _BEGINNING = regex(r"((nous-)?(open|deep)?hermes(-\d+)*(-pro)?|dolphin(-\d+)*|skywork-reward(-v-\d)?)-")
 _LONGEST_NAME = 200
+# A checkpoint of a multimodal model is often named after its tower first, and its language model next.
+_LANGUAGE_MODELS = ("llama", "vicuna", "-qwen", "mistral", "gemma", "-phi-", "gpt", "llm")
 
 # Owners whose uploads keep the shape of the model that they are named after.
 _MIRRORS = frozenset(
@@ -70,6 +81,24 @@ def find_family(name: str) -> Family | None:
                 positions = int(row["positions"]) if row["positions"] and not is_extended else None
                 return Family(row["type"], positions, row["chat_format"], _is_trusted(owner, model, row["publisher"]))
     return None
+
+
+def find_other(name: str) -> tuple[str, int | None] | None:
+    """The domain of a model that is no transformer over tokens, and its parameters where they were counted."""
+    owner, model = split_name(name)
+    key = _key(model[:_LONGEST_NAME])
+    if any(word in key for word in _LANGUAGE_MODELS):
+        return None
+    for row in _others():
+        whole = f"{owner}/{key}" if "/" in row["name"] else key
+        if whole.startswith(row["start"]) and re.fullmatch(row["name"], whole):
+            return row["domain"], int(row["params"]) if row["params"] else None
+    return None
+
+
+@cache
+def _others() -> list[dict[str, str]]:
+    return [row | {"start": row["name"][:3]} for row in read_table("other_models.csv")]
 
 
 def is_published(name: str) -> bool:

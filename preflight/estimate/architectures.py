@@ -25,7 +25,7 @@ _GEMMA = Architecture(fp32_scale=True)
 
 # By Hugging Face's model type.
 _TYPES = {
-    **dict.fromkeys(("qwen3", "qwen3_moe", "olmoe"), Architecture(qk_norm=True)),
+    **dict.fromkeys(("qwen3", "qwen3_moe", "qwen3_vl", "olmoe"), Architecture(qk_norm=True)),
     **dict.fromkeys(("olmo2", "olmo3"), Architecture(fp32_scale=True, qk_norm=True)),
     **dict.fromkeys(("gemma", "gpt_oss"), _GEMMA),
     "gemma2": replace(_GEMMA, norms=4, capped=True),

@@ -16,10 +16,12 @@ from preflight.estimate.evidence import generates
 from preflight.estimate.footprint import Footprint, transformer_footprint
 from preflight.estimate.remedies import remedies
 from preflight.estimate.workload import other_optimizer
-from preflight.estimate.yolo import yolo_footprint
+from preflight.estimate.yolo import OVER_TOKENS, yolo_footprint
 
 _AMPERE = (8, 0)
 _GENERATION = "generation (a cache, or an engine such as vLLM), a critic or a reward model"
+# In the types of models that are trained for their tower's sake. Gemma 3 and its like are mostly trained on text.
+_WITH_A_TOWER = ("_vl", "llava", "paligemma", "mllama", "idefics", "internvl", "smolvlm")
 _LIKE_ANOTHER = "--set optim.name=adamw, adamw-8bit or adafactor counts the optimizer's state as that one's"
 
 
@@ -28,6 +30,7 @@ def estimate_memory(run: Run, machine: Machine, overheads: Overheads = constants
         estimate = _estimate(run, machine, overheads)
     except UnknownFactError as unknown:
         reason = next((fact.reason for fact in run.sheet.unknown() if fact.name == unknown.needs), "")
+        reason = run.model.transformer.reason if unknown.needs == OVER_TOKENS else reason
         return Fact.unknown(unknown.needs, reason=reason)
     short = estimate.verdict in ("tight", "oom")
 
@@ -117,6 +120,9 @@ def _omissions(run: Run) -> dict[str, str]:
     found = {}
     if generates(run):
         found[_GENERATION] = "the memory of generation"
+    types = f"{run.model.type.get('')} {run.model.architecture.get('')}"
+    if any(word in types for word in _WITH_A_TOWER):
+        found["the vision tower and its activations"] = "the memory of the vision tower"
     if run.model.transformer.get(True) and (other := other_optimizer(run)) and other.state is None:
         found["this optimizer's state"] = "optim.name"
     return found

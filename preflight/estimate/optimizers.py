@@ -10,12 +10,14 @@ from preflight.core.run import Run
 
 State = tuple[int, float]  # tensors of the weights' own type, and further bytes a parameter
 
-# Read in torch 2.13, bitsandbytes 0.50, schedulefree 1.4, prodigyopt 1.1 and DeepSpeed. Names are without underscores.
+# Read in torch 2.13, torchao 0.18, bitsandbytes 0.50, schedulefree 1.4, prodigyopt 1.1 and DeepSpeed.
+# The names are without underscores.
 _STATE: dict[str, State] = {
     r"rmsprop|adagrad|schedulefreesgd|sgdschedulefree": (1, 0),
     r"(fused)?(adamw?|lamb)|adamwtorch(xla|npufused)|[nr]adam|adamax|adadelta": (2, 0),
     r"schedulefree(adamw|radam)|(adamw|radam)schedulefree": (2, 0),
     r"prodigy": (4, 0),
+    r"adamw?(torch)?4bit": (0, 1 + 8 / 128),
     r"(paged)?lion8bit|rmsprop(bnb)?8bit": (0, 1 + 4 / 256),
     r"pagedlion(32bit)?|rmspropbnb(32bit)?": (0, 4),
     r"(paged)?ademamix8bit": (0, 3 + 12 / 256),

@@ -10,11 +10,14 @@ from preflight.estimate.picker import Picker
 from preflight.estimate.tensors import STATE
 from preflight.estimate.workload import BYTES
 
+OVER_TOKENS = "a transformer over tokens"
+
 
 def yolo_footprint(run: Run, overheads: Overheads) -> Footprint:
     name = run.model.base if run.model.base.known else run.model.name
     if (model := find_yolo(name.get(""))) is None:
-        raise UnknownFactError("a transformer or a stock YOLO model")
+        is_other = run.model.transformer.origin == "assumed"  # which may be a transformer, over patches or frames
+        raise UnknownFactError(OVER_TOKENS if is_other else "a transformer or a stock YOLO model")
     picker = Picker("likely", inputs=[name])
     picker.guesses.append(f"a rough range for {model.name}: the number of objects in an image moves it")
     pixels = picker.need(run.batch.micro) * picker.need(run.data.image_size) ** 2

@@ -16,6 +16,7 @@ from preflight.resolve.model_folders import model_folders
 
 _SHAPE_FACTS = ("model.layers", "model.hidden", "model.heads", "model.ffn", "model.vocab", "model.gated", "model.tied")
 _NAMES_CONFIG = r"(model|hf)_(config|cfg)(_(file|path|name|json|name_or_path))?|config_name(_or_path)?"
+_ADDS_A_HEAD = "backbone|encoder|hidden_dim|hidden_size|proj_dim"
 _MOST_ADAPTERS = 4  # stacked on one another; more is a loop
 
 
@@ -28,6 +29,8 @@ def resolve_model(run: Run, job: Job) -> None:
         _state(run, _catalogue_facts(known, with_size=not own_shape), model.base)
     if model.name.known:
         _look_up(run, job, own_shape=own_shape)
+    if not model.transformer.get(True):
+        return
     if not (model.layers.known or model.params.firm) and run.dialect in ("generic", "hf"):
         _look_up_config(run, job)
     if not model.params.known:
@@ -51,6 +54,8 @@ def _look_up(run: Run, job: Job, *, own_shape: bool) -> None:
     if model.params.firm and model.layers.known:
         return
     known = models.find_model(name)
+    if _state_other(run, name, config, is_listed=known is not None, own_shape=own_shape):
+        return
     if config and config.facts:
         _state(run, config.facts, model.name, config.doubt)
         if known and _agree(config, known):  # the catalogue has the exact count, and what the file leaves to defaults
@@ -64,6 +69,22 @@ def _look_up(run: Run, job: Job, *, own_shape: bool) -> None:
         _state(run, {"model.params": size}, model.name, "a rough guess from the size in its name")
     if models.is_classic(name) and not own_shape:
         _state(run, {"model.pretrained": True}, model.name, "the file names a published model")
+
+
+def _state_other(run: Run, name: str, config: ModelConfig | None, *, is_listed: bool, own_shape: bool) -> bool:
+    """Whether it is a model of images or sound, to which no formula or limit for tokens applies."""
+    model = run.model
+    if model.transformer.known or model.params.firm or (config and config.facts):
+        return False
+    listed = None if is_listed else models.find_other(name)
+    if not (domain := config.domain if config and config.domain else listed[0] if listed else ""):
+        return False
+    article = "an" if domain[0] == "i" else "a"
+    _state(run, {"model.transformer": False}, model.name, f"`{model.name}` is taken to be {article} {domain} model")
+    keys = run.configs.get(run.dialect)
+    if listed and listed[1] and not (own_shape or (keys and keys.document.named(_ADDS_A_HEAD))):
+        _state(run, {"model.params": listed[1]}, model.name, "that of the published model, with its own head")
+    return True
 
 
 def _look_up_config(run: Run, job: Job) -> None:

@@ -35,6 +35,10 @@ _ALWAYS_GATED = ("gemma", "chatglm", "qwen", "llama", "mistral", "mixtral")
 _TOWER_HOSTS = ("chatglm", "internlm2", "qwen")
 _TOWERS = {"visual", "vision_config", "audio"}
 _POSITIONS_FROM_TWO = ("camembert", "mpnet", "roberta", "xlm-roberta")
+# Models of other things than tokens, whose configs have a width and a depth all the same.
+_DUAL_ENCODERS = ("altclip", "chinese_clip", "clip", "metaclip_2", "owlv2", "owlvit", "siglip", "siglip2", "xclip")
+_OF_SPEECH = {"num_mel_bins", "conv_dim", "input_feat_per_channel", "feature_projection_input_dim"}
+_OF_IMAGES = {"image_size", "patch_size", "num_channels"}
 _ENCODERS = ("bert", "electra", "mpnet")
 # With one of these above its plain value, layers differ or share weights, and a count from one layer may be too high.
 _IRREGULAR = {
@@ -59,6 +63,7 @@ class ModelConfig:
     doubt: str
     traits: dict[str, object]  # the facts that need no shape
     own_code: bool  # whether the folder names modelling code of its own
+    domain: str  # of a model that is no transformer over tokens
 
 
 def read_model_config(folder: Path) -> ModelConfig | None:
@@ -72,7 +77,22 @@ def read_config_file(path: Path) -> ModelConfig | None:
     settings = {key: node.plain() for key, node in (root.children | language.children).items()}
     odd = next((key for key, plain in _IRREGULAR.items() if _exceeds(settings.get(key), plain)), None)
     doubt = f"its layers are not all alike (`{odd}`)" if odd else ""
-    return ModelConfig(_shape(settings), _bits(settings), doubt, _traits(root, settings), "auto_map" in settings)
+    domain = _domain(root, is_nested=language is not root)
+    shape = {} if domain else _shape(settings)
+    return ModelConfig(shape, _bits(settings), doubt, _traits(root, settings), "auto_map" in settings, domain)
+
+
+def _domain(root: Node, *, is_nested: bool) -> str:
+    keys, kind = root.children.keys(), root.at("model_type")
+    if kind and kind.value in _DUAL_ENCODERS:
+        return "image-text"
+    if is_nested:
+        return ""
+    if "_diffusers_version" in keys:
+        return "diffusion"
+    if keys & _OF_SPEECH:
+        return "speech"
+    return "vision" if keys & _OF_IMAGES and "vocab_size" not in keys else ""
 
 
 def adapter_base(folder: Path) -> str | None:

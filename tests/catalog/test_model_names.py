@@ -31,7 +31,7 @@ def test_variants_map_to_their_base(name, base, certain):
 @pytest.mark.parametrize(
     "name",
     [
-        "Qwen/Qwen2.5-VL-7B-Instruct",
+        "Qwen/Qwen2.5-Omni-7B",
         "Qwen/Qwen3.5-4B",
         "XiaomiMiMo/MiMo-7B-VL",
         "llava-hf/llava-v1.6-mistral-7b-hf",

@@ -75,6 +75,7 @@ def test_a_switch_that_is_off_changes_nothing():
         ("apex.optimizers.FusedLAMB", 8),
         ("schedule_free_adamw", 8),
         ("prodigy", 16),
+        ("adamw_torch_4bit", 1.0625),
         ("lion_8bit", 1.016),
         ("ademamix", 12),
         ("ademamix_8bit", 3.047),
