@@ -30,4 +30,6 @@ def conditions(run: Run, tensors: Mapping[str, float]) -> tuple[str, ...]:
             found.append(f"{run.precision.weights.spelling} leaves the weights in {run.precision.weights}")
         if several and not run.parallel.sharding.known:
             found.append("nothing is sharded")
+        if run.memory.offload.span and not run.memory.offload.known:
+            found.append("nothing is offloaded")
     return tuple(found)

@@ -17,7 +17,6 @@ from preflight.engine.result import Place, Report
 from preflight.report.estimate import evidence_of
 from preflight.report.facts import facts_of
 from preflight.report.safe_text import inert_json
-from preflight.report.text import further_notices
 
 Json = dict[str, Any]
 
@@ -62,7 +61,7 @@ def report_fields(report: Report) -> Json:
         for finding in report.findings
     ]
     not_checked = [asdict(item) for item in dict.fromkeys(report.not_checked)]
-    return {"findings": findings, "not_checked": not_checked, "notices": further_notices(report)}
+    return {"findings": findings, "not_checked": not_checked, "notices": report.notices}
 
 
 def fix_fields(report: Report, diff: str) -> Json:

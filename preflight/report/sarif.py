@@ -14,7 +14,7 @@ from preflight.engine.result import Patch, Place, Report, Reported
 from preflight.report.github import repository_path
 from preflight.report.json_output import Json
 from preflight.report.safe_text import inert_json, one_line, without_secrets
-from preflight.report.text import distinct, further_notices, remarks
+from preflight.report.text import distinct, remarks
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 
@@ -24,7 +24,7 @@ def sarif_text(report: Report, rules: Mapping[str, Rule]) -> str:
     findings = distinct(report)
     examples = {finding.rule: finding for finding in findings}
     described = [_rule(rules[name]) if name in rules else _plugin_rule(each) for name, each in examples.items()]
-    notices = [*further_notices(report), *_not_checked(report)]
+    notices = [*report.notices, *_not_checked(report)]
     run = {
         "tool": {"driver": {"name": "preflight", "version": __version__, "rules": described}},
         "invocations": [

@@ -118,6 +118,6 @@ def test_what_may_well_fit_gets_no_error(text):
     assert "error" not in severities(write("a.yaml", f"{text}\nlr: 1.0e-4"), target="RTX 4090").values()
 
 
-@pytest.mark.parametrize("key", ["hf_checkpoint", "llm_model"])
-def test_other_keys_that_name_a_published_model(key):
-    assert facts(write("a.yaml", f"{key}: Qwen/Qwen3-4B\nlr: 0.001\nbatch_size: 8"))["model.name"] == "Qwen/Qwen3-4B"
+@pytest.mark.parametrize(("key", "name"), [("hf_checkpoint", "Qwen/Qwen3-4B"), ("llm_model", None)])
+def test_a_frozen_part_of_a_larger_model_is_not_the_model(key, name):
+    assert facts(write("a.yaml", f"{key}: Qwen/Qwen3-4B\nlr: 0.001\nbatch_size: 8")).get("model.name") == name

@@ -134,3 +134,9 @@ def test_caps_on_generated_rows_alone_give_no_warning():
     answer = as_json("check", write("a.yaml", POLICY.format(rows=40, gpus=8)), "--target", "8xH100")
     assert {each["rule"]: each["needs"] for each in answer["not_checked"]}["memory-tight"] == "data.seq_len"
     assert "memory-tight" in findings(write("b.yaml", POLICY.format(rows=1, gpus=1)), target="8xH100")
+
+
+def test_deepspeed_settings_that_were_not_read_may_offload():
+    flags = "--model_name meta-llama/Llama-3.1-8B --lr 1e-5 --batch_size 4 --max_length 1024 --bf16"
+    script = write("a.sh", f"deepspeed --num_gpus 1 train.py --deepspeed_config ds_$1.json {flags}")
+    assert "nothing is offloaded" in findings(script, target="1xH100")["memory-tight"]["message"]

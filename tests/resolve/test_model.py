@@ -152,7 +152,7 @@ def test_every_command_says_an_unknown_model_and_none_warns():
 @pytest.mark.parametrize("target", ["none", "RTX 4090"])
 @pytest.mark.parametrize(
     "command",
-    ["check", "show", "estimate", "check --format json", "estimate --format json"],
+    ["check", "show", "estimate", "check --format concise", "estimate --format json"],
 )
 def test_an_unknown_model_is_said_once(command, target):
     said = cli(*command.split(), config("someone/secret"), "--target", target).output

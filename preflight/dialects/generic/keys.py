@@ -111,7 +111,7 @@ SPELLINGS = (
     Spelling("model.name", r"model", f"{MODEL}|{TRAINING}|policy|actor|"),  # a loss may have a model of its own
     Spelling("model.name", r"name|id|backbone", MODEL),
     Spelling("model.name", r"(pretrained_|base_)?model_(path|checkpoint)|llm_path|init_from", parse=_published_model),
-    Spelling("model.name", r"llm(_name|_model)?|model_family|hf_checkpoint", parse=_published_model),
+    Spelling("model.name", r"llm(_name)?|model_family|hf_checkpoint", parse=_published_model),
     Spelling("model.name", r"path|pretrained|checkpoint", MODEL, _published_model),
     Spelling("model.layers", r"(n|num)_?(hidden_|encoder_|enc_)?(layers?|blocks)"),
     Spelling("model.layers", r"layers|depth", MODEL),
