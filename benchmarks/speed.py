@@ -25,6 +25,7 @@ import psutil
 MOST_MEGABYTES = 150
 GENERATED_FILES = 300
 KEYS_OF_A_LARGE_FILE = 2_000
+LINES_OF_A_LONG_SCRIPT = 90_000  # 0.8 MB
 
 CONFIG = """\
 model_name_or_path: Qwen/Qwen2.5-0.5B
@@ -150,6 +151,13 @@ def padded_config(path: Path, keys: int) -> Path:
     return path
 
 
+def padded_script(path: Path, lines: int) -> Path:
+    """Assignments take the most memory for their length."""
+    padding = "".join(f"V{number}=1\n" for number in range(lines))
+    path.write_text(f"python train.py --lr 1e-4 --batch_size 8\n{padding}")
+    return path
+
+
 def installed(name: str) -> str:
     found = shutil.which(name, path=os.path.dirname(sys.executable)) or shutil.which(name)
     return found or sys.exit(f"{name} is not installed: pip install -e '.[dev]'")
@@ -164,6 +172,8 @@ def races(given: Path | None, scratch: Path) -> list[Race]:
     (own := scratch / "own.yaml").write_text(HOME_GROWN)
     large = padded_config(scratch / "large.yaml", KEYS_OF_A_LARGE_FILE)
     larger = padded_config(scratch / "larger.yaml", 10 * KEYS_OF_A_LARGE_FILE)
+    long = padded_script(scratch / "long.sh", LINES_OF_A_LONG_SCRIPT // 10)
+    longer = padded_script(scratch / "longer.sh", LINES_OF_A_LONG_SCRIPT)
     title = f"The folder {given or 'of generated configs'}"
     return [
         Race("One config, against this machine", (*check, one), "yamllint", (*lint, one), 1.5, 8),
@@ -171,6 +181,7 @@ def races(given: Path | None, scratch: Path) -> list[Race]:
         Race(title, (*check, folder), "yamllint", (*lint, folder), 1 / 3 if given else None, 2),
         Race("Ten times the files", (*check, "copies"), "a tenth", (*check, "copies/0"), 11),
         Race("A file ten times the size", (*check, larger), "a tenth", (*check, large), 11),
+        Race("A script ten times the size", (*check, longer), "a tenth", (*check, long), 11),
     ]
 
 

@@ -10,6 +10,7 @@ from functools import cache, cached_property
 
 _GAP = "\0"  # in a spelling, stands for what only the compiled pattern can judge
 _MOST_SPELLINGS = 600
+_MOST_CLUES_TRIED = 20_000  # by then, compiling would have been cheaper
 _TOKEN = re.compile(r"[\w-]+(?![?*+{])|\((?:\?<?[:=!]?)?|\\.|\[(?:\\.|[^\]])*\]|\{[\d,]*\}|.")
 # Flags, named groups, characters by number and a `]` that opens a class change how the tokens after them read.
 _NOT_SPELT = frozenset(("(?", "[]", "[^]", *(f"\\{letter}" for letter in "xuUN0123456789")))
@@ -26,6 +27,7 @@ class NamePattern:
         self.names = frozenset(spellings).difference(unspelt)
         # Any other name that matches holds one of these.
         self.clues = tuple({max(each.split(_GAP), key=len) for each in unspelt})
+        self._clues_tried = 0
         self._compiled: re.Pattern[str] | None = None
 
     @cached_property
@@ -41,8 +43,12 @@ class NamePattern:
         """In full, from `start` on."""
         if name[start:] in self.names:
             return True
-        may_match = self.clues and (self._compiled or any(map(name.__contains__, self.clues)))
+        may_match = self.clues and (self._compiled or self._may_match(name))
         return bool(may_match and self.compiled.fullmatch(name, start))
+
+    def _may_match(self, name: str) -> bool:
+        self._clues_tried += len(self.clues)
+        return self._clues_tried > _MOST_CLUES_TRIED or any(map(name.__contains__, self.clues))
 
     def ends(self, key: str) -> bool:
         """Whether it matches the last parts of a dotted key. `^` holds it to the whole key."""

@@ -27,7 +27,7 @@ _MOST_TO_FOLLOW = 2000
 _UNSTATED = Fact.unknown()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Leaf:
     key: str  # dotted, as the user wrote it
     name: str
