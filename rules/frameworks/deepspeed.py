@@ -6,7 +6,7 @@ from preflight.core.machine import release
 from preflight.core.records import replace
 from preflight.core.units import show
 from preflight_rules.conflicts import Conflict, Setting, conflicts, off, on
-from preflight_rules.trainer_keys import find_trainer, glance, lowered
+from preflight_rules.trainer_keys import find_trainer, glance, lowered, switch
 
 _DEFAULT_PEAK = 1e-3
 _BATCH_KEYS = ("train_batch_size", "train_micro_batch_size_per_gpu")
@@ -73,7 +73,7 @@ def deepspeed_value_missing(run: Run) -> Findings:
     - DeepSpeed, `runtime/config.py`; accelerate, `utils/dataclasses.py`.
     """
     document, own = run.keys("deepspeed").document, run.keys(run.dialect).document
-    if document.has("autotuning"):  # the tuner writes settings of its own for each trial
+    if glance(switch(run.keys("deepspeed"), "autotuning.enabled"), False):  # the tuner writes each trial's settings
         return
     if find_trainer(run) is not None:
         file = run.keys(run.dialect).get("deepspeed", values.text)

@@ -39,3 +39,5 @@ def test_the_autotuner_writes_the_zero_section():
     assert "deepspeed-value-missing" in severities(script)
     write("ds.json", '{"train_micro_batch_size_per_gpu": "auto", "autotuning": {"enabled": true}}')
     assert "deepspeed-value-missing" not in severities(script)
+    write("ds.json", '{"train_micro_batch_size_per_gpu": "auto", "autotuning": {"enabled": false}}')
+    assert "deepspeed-value-missing" in severities(script)
