@@ -19,18 +19,12 @@ WIDEST_HEAD = 256
 FEW_SHAPES = 32
 
 
-def _version_prefers_cudnn(machine: Machine) -> bool:
+def _prefers_cudnn(torch: Fact[str]) -> bool:
     """From aten/src/ATen/native/transformers/cuda/sdp_utils.cpp. An unknown version is taken to be the newest."""
-    version = machine.packages.release("torch")
-    if version is None or version >= (2, 11) or version == (2, 5, 0):
+    version = release(build := torch.get(""))
+    if not build or version >= (2, 11) or version == (2, 5, 0):
         return True
-    return version[:2] == (2, 10) and "+cu13" in machine.packages.get("torch").value  # it takes cuDNN above 9.15.0
-
-
-def _pins_a_safe_version(run: Run) -> bool:
-    """A bare pin of 2.10 gets the CUDA 12 build."""
-    pinned = run.config.torch.get("")
-    return bool(pinned) and release(pinned) < (2, 11) and pinned not in ("2.5", "2.5.0")
+    return version[:2] == (2, 10) and "+cu13" in build  # it takes cuDNN above 9.15.0
 
 
 def _has_switch(machine: Machine) -> bool:
@@ -59,8 +53,8 @@ def _card_that_picks_cudnn(run: Run, machine: Machine) -> str | None:
         or head % 8
         or head > WIDEST_HEAD
         or odd_dropout
-        or not _version_prefers_cudnn(machine)
-        or _pins_a_safe_version(run)
+        or not _prefers_cudnn(machine.packages.get("torch"))
+        or not _prefers_cudnn(run.config.torch)
         or _switched_off(run, machine)
     ):
         return None
@@ -216,7 +210,7 @@ def cudnn_switch_ignored(env: Environment, run: Run, machine: Machine) -> Findin
     - PyTorch, `aten/src/ATen/native/transformers/cuda/sdp_utils.cpp` and `c10/util/env.cpp`.
     """
     removed, current = env.get(REMOVED_SWITCH), env.get(DEPRIORITIZED)
-    if not _version_prefers_cudnn(machine) or (machine.gpus.known and not _affected_card(machine)):
+    if not _prefers_cudnn(machine.packages.get("torch")) or (machine.gpus.known and not _affected_card(machine)):
         return
     if _switched_off(run, machine):
         return

@@ -3,6 +3,7 @@
 from preflight import Finding, Findings, Run, rule
 from preflight.core.fact import UnknownFactError
 from preflight.core.units import show_duration
+from preflight_rules.trainer_keys import is_detector
 
 HOUR = 3600
 LONGEST_GAP = 12 * HOUR
@@ -162,7 +163,7 @@ def saves_far_apart(run: Run) -> Findings:
     checkpoint = run.checkpoint
     if not checkpoint.enabled.get(True) or (checkpoint.interval.get(None) or 0) >= run.schedule.steps.get(2**63):
         return  # `no-checkpoints` and `first-save-too-late` say so
-    if run.hardware.device.get("cuda") == "cpu" or (run.model.transformer.firm and not run.model.transformer.value):
+    if run.hardware.device.get("cuda") == "cpu" or is_detector(run):
         return
     if not _is_within_run(run):
         raise UnknownFactError("data.rows" if run.schedule.epochs.known else "schedule.steps")

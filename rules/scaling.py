@@ -2,6 +2,7 @@
 
 from preflight import Finding, Findings, Machine, Run, rule
 from preflight.core.units import plural
+from preflight_rules.trainer_keys import is_detector
 
 # In pixels of one forward pass. Below the first, a step's time is mostly its fixed cost.
 STARVED, BUSY = 4 * 640**2, 16 * 640**2
@@ -32,8 +33,7 @@ def batch_too_small_for_gpus(run: Run) -> Findings:
     """
     batch, gpus, side = run.batch, run.parallel.gpus, run.data.image_size
     # The limits are YOLO's. A model that was only told by its name, such as a diffusion model, does more for an image.
-    is_detector = run.model.transformer.firm and not run.model.transformer.value
-    if not is_detector or not side.known or batch.micro.origin == "written" or gpus.value < 4:
+    if not is_detector(run) or not side.known or batch.micro.origin == "written" or gpus.value < 4:
         return
     if batch.micro.value > FEW_IMAGES or batch.micro.value * side.value**2 > STARVED:
         return

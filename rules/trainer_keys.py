@@ -80,6 +80,11 @@ def is_grpo(run: Run) -> bool:
     return "grpo" in run.job.program.get("") or run.keys(run.dialect).document.has("num_generations")
 
 
+def is_detector(run: Run) -> bool:
+    """Known to be no transformer, as YOLO is. A model of images or sound is only assumed to be none."""
+    return run.model.transformer.firm and not run.model.transformer.value
+
+
 def is_megatron(run: Run) -> bool:
     """By its programs' names, with a flag that all of them demand."""
     program = run.job.program.get("")

@@ -56,7 +56,7 @@ def say_report(
     shown = [(finding, []) for finding in findings] if verbose else text.with_repeats(findings)
     lines = [text.finding_text(each, way_past(each), with_fix=with_fixes, repeats=repeats) for each, repeats in shown]
     lines += [before_summary + "\n"] if before_summary else []
-    lines += text.notices_text(text.further_notices(report), verbose=verbose)
+    lines += text.notices_text(report, verbose=verbose)
     lines += text.not_checked_text(report) if verbose else []
     lines += [*text.fixed_text(report, "fixed"), *text.fixable_text(report)] if with_fixes else []
     say("\n".join([*lines, text.summary(report)]), err=err)
@@ -80,7 +80,7 @@ def say_for_program(report: Report, form: str, options: Options, *, verbose: boo
         say("\n".join(lines))
     if not _is_quiet(report, options, verbose=verbose):
         rest = [
-            *text.notices_text(text.further_notices(report), verbose=verbose),
+            *text.notices_text(report, verbose=verbose),
             *(text.not_checked_text(report) if verbose else ()),
         ]
         rest += [*text.fixed_text(report, "fixed"), text.summary(report)]

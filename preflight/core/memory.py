@@ -34,7 +34,7 @@ class MemoryEstimate:
     reserved: int
     device: int
     low: int
-    high: int | None  # None when an input that has no upper bound is unknown, or a part is left out
+    counted_high: int | None  # of what is not left out. None when an input that has no upper bound is unknown
     capacity: Capacity | None
     verdict: Verdict
     needs: str  # the fact that would settle an unknown verdict, or a tight one that hangs on it alone
@@ -44,7 +44,10 @@ class MemoryEstimate:
     find_remedies: Callable[[], tuple[Remedy, ...]] = field(default=tuple, repr=False)
     find_gpus: Callable[[], tuple[str, ...]] = field(default=tuple, repr=False)
     left_out: str = ""  # what else the run keeps on its devices
-    counted_high: int | None = None  # the upper bound of the rest
+
+    @property
+    def high(self) -> int | None:
+        return None if self.left_out else self.counted_high
 
     @property
     def counted_fits(self) -> bool:

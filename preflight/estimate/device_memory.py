@@ -103,7 +103,6 @@ def _estimate(run: Run, machine: Machine, overheads: Overheads) -> MemoryEstimat
         reserved=allocated + slack,
         device=device,
         low=low,
-        high=high if is_bounded else None,
         counted_high=high,
         capacity=room,
         verdict=_verdict(low if _is_identified(run) else 0, high or allocated, room, bounded=is_bounded),

@@ -74,14 +74,15 @@ def notice_text(notice: str) -> str:
     return f"{style('notice:', bold=True)} {printable(notice)}"
 
 
-def further_notices(report: Report) -> list[str]:
+def _further_notices(report: Report) -> list[str]:
     """Without those that an `unknown-model` note says already."""
     noted = {finding.entry for finding in report.findings if finding.rule == "unknown-model"}
     return [notice for notice in report.notices if notice.partition(": the model `")[0] not in noted]
 
 
-def notices_text(notices: Sequence[str], *, verbose: bool) -> list[str]:
+def notices_text(report: Report, *, verbose: bool) -> list[str]:
     """A large folder has hundreds, which would bury the findings."""
+    notices = _further_notices(report)
     if verbose or len(notices) <= 2 * _SHOWN_NOTICES:
         return [notice_text(notice) for notice in notices]
     rest = f"and {len(notices) - _SHOWN_NOTICES} more like these; --verbose lists them"

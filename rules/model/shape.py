@@ -146,13 +146,12 @@ def heads_do_not_divide(run: Run) -> Findings:
         run.dialect in run.configs and has_key(run.keys(run.dialect), _OWN_HEAD_WIDTH)
     )
     if not has_own_width and _is_spelled_out(model.hidden, model.heads) and model.hidden.value % model.heads.value:
+        refuses = run.dialect != "generic" or has_megatron_shape(run) or _is_torch_attention(run)
         yield Finding(
             f"a width of {model.hidden} does not divide into {model.heads} heads",
             at=[model.heads, model.hidden],
             help=f"set {model.heads.spelling} to a divisor of {model.hidden}",
-            severity=None
-            if run.dialect != "generic" or has_megatron_shape(run) or _is_torch_attention(run)
-            else "warning",
+            severity=None if refuses else "warning",
         )
     if _is_spelled_out(model.heads, model.kv_heads) and model.heads.value % model.kv_heads.value:
         yield Finding(

@@ -7,6 +7,7 @@ from preflight.core import values
 from preflight.core.document import Node
 from preflight.core.fact import Fact, assume, restate
 from preflight.core.records import replace
+from preflight.core.run import SHARDING_LEVELS
 from preflight.dialects import deepspeed
 from preflight.dialects.lightning.layout import class_name
 from preflight.dialects.reader import Reader
@@ -25,7 +26,6 @@ ARGUMENTS = frozenset(
 )
 USUAL = "Lightning's default, unless the script changes it"
 
-_ZERO_STAGES = {0: "none", 1: "optimizer", 2: "gradients", 3: "full"}
 _FSDP_SHARDING = values.choice(
     {"full": r"(.*\.)?(full|hybrid)_shard", "gradients": r".*(shard_grad_op|zero2)", "none": r".*no_shard"}
 )
@@ -130,8 +130,8 @@ def _read_zero(reader: Reader, arguments: str, named: Fact[str], name: str) -> b
             deepspeed.read_zero(settings)
         return settings is not None
     run, stage = reader.run, re.search(r"stage_([123])", name)
-    written = reader.get(f"{arguments}.stage", lambda raw: _ZERO_STAGES[min(3, values.whole(raw))])
-    run.parallel.sharding = _or(written, named, _ZERO_STAGES[int(stage[1]) if stage else 2])
+    written = reader.get(f"{arguments}.stage", lambda raw: SHARDING_LEVELS[min(3, values.whole(raw))])
+    run.parallel.sharding = _or(written, named, SHARDING_LEVELS[int(stage[1]) if stage else 2])
     switches = [reader.get(f"{arguments}.offload_{part}", values.flag) for part in ("optimizer", "parameters")]
     run.memory.offload = next((on for on in switches if on.get(True) and on.span), restate(named, "offload" in name))
     return True

@@ -22,8 +22,8 @@ _HANDLES_FILES = regex(
 )
 _TRAINING_FLAG = regex(r"(do|is)_train(ing)?|(.*[._])?(lr|learning_rate|epochs?)|max_(train_)?steps|warmup.*")
 _GENERATION_FLAG = regex(
-    r"(max_)?(gen|generation|new|output)_(len|length|tokens)|num_beams|num_return_sequences|top_p|do_sample|greedy|prompts?|prompt_(len|file)"
-    r"|kv_(cache|offload).*|(num_)?(inference|sampling)_steps|generat(ed|ion)_.*"
+    r"(max_)?(gen|generation|new|output)_(len|length|tokens)|num_beams|num_return_sequences|top_p|do_sample|greedy"
+    r"|prompts?|prompt_(len|file)|kv_(cache|offload).*|(num_)?(inference|sampling)_steps|generat(ed|ion)_.*"
 )
 _OTHER_VERBS = ("test", "validate", "predict", "eval", "evaluate", "infer", "export", "generate")
 _EVALUATION_SWITCHES = ("eval", "evaluate", "eval_only", "only_eval", "test_only", "test", "do_eval", "do_predict")
@@ -49,10 +49,13 @@ def may_train(launch: Launch, flags: Sequence[Flag]) -> bool:
         return launch.program.text.rpartition(" ")[2] in ("sft", "pt", "rlhf")
     if _TRAINS.search(name) or any(flag.name == "do_train" for flag in flags):
         return True
-    if _generates(flags):  # a sampler counts steps too
-        flags = [flag for flag in flags if flag.name != "max_steps"]
-    if _USES_A_MODEL.search(name) or (_HANDLES_FILES.search(name) and not _has_training_flag(flags)):
+    if _USES_A_MODEL.search(name):
         return False
+    if _HANDLES_FILES.search(name):
+        # A sampler counts steps too.
+        telling = [flag for flag in flags if flag.name != "max_steps"] if _generates(flags) else flags
+        if not _has_training_flag(telling):
+            return False
     return _is_python(launch) or not launch.program.known or any(flag.key for flag in flags)
 
 
